@@ -1,0 +1,115 @@
+// Package cluster describes the Kubernetes objects that the proxy reads, cut
+// down to the fields that decide where a packet goes.
+//
+// Values are immutable once a source has handed them over, so they are shared
+// between goroutines freely.
+package cluster
+
+import (
+	"cmp"
+	"net/netip"
+	"time"
+)
+
+// Name identifies a namespaced object.
+type Name struct {
+	Namespace, Name string
+}
+
+func (n Name) String() string { return n.Namespace + "/" + n.Name }
+
+// Compare orders names by namespace, then by name.
+func (n Name) Compare(o Name) int {
+	return cmp.Or(cmp.Compare(n.Namespace, o.Namespace), cmp.Compare(n.Name, o.Name))
+}
+
+// Service is a Service that this proxy is responsible for.
+type Service struct {
+	Name    Name
+	UID     string
+	Created time.Time
+
+	ClusterIPs   []netip.Addr // at most one of each family
+	ExternalIPs  []netip.Addr
+	IngressIPs   []netip.Addr // load-balancer addresses that nodes handle themselves
+	SourceRanges []netip.Prefix
+	Ports        []ServicePort
+
+	InternalLocal   bool          // internalTrafficPolicy is Local
+	ExternalLocal   bool          // externalTrafficPolicy is Local
+	HealthCheckPort uint16        // zero unless a load balancer probes nodes for this Service
+	Affinity        time.Duration // how long a client keeps its endpoint; zero for no affinity
+
+	// Problems says what was left out because it was invalid. A Service that
+	// is invalid as a whole has problems and no ClusterIPs.
+	Problems []string
+}
+
+// ServicePort is one entry of a Service's spec.ports.
+type ServicePort struct {
+	Name     string
+	Protocol Protocol
+	Port     uint16
+	NodePort uint16 // zero for none
+}
+
+// Slice is an EndpointSlice.
+type Slice struct {
+	Name      Name
+	Service   string // in the slice's namespace
+	Family    Family
+	Ports     []SlicePort
+	Endpoints []Endpoint
+	Triggered time.Time // when the change behind this version happened, if known
+	Problems  []string
+}
+
+// SlicePort is the port on which a slice's endpoints serve the Service port of
+// the same name and protocol.
+type SlicePort struct {
+	Name     string
+	Protocol Protocol
+	Port     uint16
+}
+
+// Endpoint is one address of a slice.
+type Endpoint struct {
+	Addr  netip.Addr
+	Node  string // empty if unknown
+	Hints *Hints // nil if there are none
+
+	Ready, Serving, Terminating bool
+}
+
+// Hints name the nodes and zones that should use an endpoint.
+type Hints struct {
+	Nodes, Zones []string
+}
+
+// Node is the Node on which the proxy runs.
+type Node struct {
+	IPs      []netip.Addr   // the primary address, then the first of the other family
+	PodCIDRs []netip.Prefix // the first of each family
+	Zone     string
+	Eligible bool // load balancers may send it traffic
+}
+
+// Changes is what has happened since the previous Changes.
+type Changes struct {
+	Services []ServiceState // only those that changed
+	Surroundings
+}
+
+// ServiceState is all that is known under one Service name.
+type ServiceState struct {
+	Name    Name
+	Service *Service // nil if there is no such Service
+	Slices  []*Slice
+}
+
+// Surroundings is the present state of what concerns every Service.
+type Surroundings struct {
+	Node         Node
+	ServiceCIDRs []netip.Prefix // sorted
+	HostAddrs    []netip.Addr   // the addresses on this host's interfaces, sorted
+}

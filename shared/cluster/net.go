@@ -1,0 +1,54 @@
+package cluster
+
+import (
+	"net/netip"
+	"strconv"
+)
+
+// Family is an IP family.
+type Family uint8
+
+// The IP families.
+const (
+	IPv4 Family = 4
+	IPv6 Family = 6
+)
+
+// FamilyOf returns the family of addr.
+func FamilyOf(addr netip.Addr) Family {
+	if addr.Is4() {
+		return IPv4
+	}
+	return IPv6
+}
+
+// String returns the name that Kubernetes uses, such as "IPv4".
+func (f Family) String() string {
+	if f == IPv4 {
+		return "IPv4"
+	}
+	return "IPv6"
+}
+
+// Protocol is a transport protocol, by its IP protocol number.
+type Protocol uint8
+
+// The protocols that a Service can carry.
+const (
+	TCP  Protocol = 6
+	UDP  Protocol = 17
+	SCTP Protocol = 132
+)
+
+// String returns the name that Kubernetes uses, such as "TCP".
+func (p Protocol) String() string {
+	switch p {
+	case TCP:
+		return "TCP"
+	case UDP:
+		return "UDP"
+	case SCTP:
+		return "SCTP"
+	}
+	return "protocol " + strconv.Itoa(int(p))
+}

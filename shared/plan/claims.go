@@ -1,0 +1,131 @@
+package plan
+
+import (
+	"cmp"
+	"iter"
+	"net/netip"
+	"slices"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// claims records who wants each key, the owner first.
+type claims map[Key][]claim
+
+type claim struct {
+	service     *cluster.Service
+	asClusterIP bool
+}
+
+// compare ranks claims by facts that every node sees alike. A ClusterIP comes
+// first, because anyone may write any address into externalIPs.
+func (c claim) compare(o claim) int {
+	return cmp.Or(
+		trueFirst(c.asClusterIP, o.asClusterIP),
+		c.service.Created.Compare(o.service.Created),
+		c.service.Name.Compare(o.service.Name),
+	)
+}
+
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	default:
+		return 1
+	}
+}
+
+func (cs claims) owner(key Key) *cluster.Service { return cs[key][0].service }
+
+func (cs claims) stake(key Key, c claim, stale nameSet) {
+	rank, _ := slices.BinarySearchFunc(cs[key], c, claim.compare)
+	if rank == 0 {
+		cs.ownerChanged(key, stale)
+	}
+	cs[key] = slices.Insert(cs[key], rank, c)
+}
+
+func (cs claims) withdraw(key Key, service *cluster.Service, stale nameSet) {
+	if cs.owner(key) == service {
+		cs.ownerChanged(key, stale)
+	}
+	cs[key] = slices.DeleteFunc(cs[key], func(c claim) bool { return c.service == service })
+	if len(cs[key]) == 0 {
+		delete(cs, key)
+	}
+}
+
+// ownerChanged marks the losers too, because their reports name the owner.
+func (cs claims) ownerChanged(key Key, stale nameSet) {
+	for _, c := range cs[key] {
+		stale[c.service.Name] = struct{}{}
+	}
+}
+
+// wanted yields every key that a Service claims, once each.
+func (p *Planner) wanted(s *cluster.Service) iter.Seq2[Key, Kind] {
+	return func(yield func(Key, Kind) bool) {
+		if s == nil || frontendCount(s) > maxFrontends {
+			return
+		}
+		for _, clusterIP := range s.ClusterIPs {
+			if p.plan.Networks[cluster.FamilyOf(clusterIP)] == nil {
+				continue
+			}
+			addrs := p.addresses(s, clusterIP)
+			for _, port := range s.Ports {
+				for key, kind := range keys(addrs, port) {
+					if !yield(key, kind) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+type address struct {
+	addr netip.Addr
+	kind Kind
+}
+
+// addresses lists a Service's addresses in the family of clusterIP, which
+// comes first. One that appears in several fields counts as the first kind, so
+// that repeating a load balancer's address as an externalIP does not lift its
+// source ranges.
+func (p *Planner) addresses(s *cluster.Service, clusterIP netip.Addr) []address {
+	list := []address{{clusterIP, ClusterIP}}
+	add := func(addr netip.Addr, kind Kind) {
+		listed := slices.ContainsFunc(list, func(a address) bool { return a.addr == addr })
+		if !listed && addr.Is4() == clusterIP.Is4() {
+			list = append(list, address{addr, kind})
+		}
+	}
+	for _, addr := range s.IngressIPs {
+		add(addr, LoadBalancer)
+	}
+	for _, addr := range s.ExternalIPs {
+		if covers(p.options.ExternalIPs, addr) {
+			add(addr, ExternalIP)
+		}
+	}
+	return list
+}
+
+// keys yields the frontends of one port, given the result of addresses.
+func keys(addrs []address, port cluster.ServicePort) iter.Seq2[Key, Kind] {
+	return func(yield func(Key, Kind) bool) {
+		family := cluster.FamilyOf(addrs[0].addr)
+		for _, a := range addrs {
+			if !yield(Key{a.addr, port.Port, port.Protocol, family}, a.kind) {
+				return
+			}
+		}
+		if port.NodePort != 0 {
+			yield(Key{Port: port.NodePort, Protocol: port.Protocol, Family: family}, NodePort)
+		}
+	}
+}

@@ -1,0 +1,55 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+)
+
+// String describes the plan for people, one fact to a line.
+func (s *Service) String() string {
+	if s == nil {
+		return "gone"
+	}
+	var b strings.Builder
+	for i := range s.Ports {
+		s.Ports[i].describe(&b, s)
+	}
+	for _, check := range s.HealthChecks {
+		fmt.Fprintf(&b, "%s %s health check on port %d: %d local\n", s.Name, check.Family, check.Port, check.LocalEndpoints)
+	}
+	for _, relay := range s.Relays {
+		fmt.Fprintf(&b, "%s relay %s to %v\n", s.Name, relay.Listen, relay.Endpoints)
+	}
+	for _, problem := range s.Problems {
+		fmt.Fprintf(&b, "%s problem: %s\n", s.Name, problem)
+	}
+	return b.String()
+}
+
+func (p *Port) describe(b *strings.Builder, s *Service) {
+	fmt.Fprintf(b, "%s %s cluster=%v local=%v", strings.TrimSuffix(s.Name.String()+":"+p.Name, ":"), p.Family, p.Cluster, p.Local)
+	if p.Affinity > 0 {
+		fmt.Fprintf(b, " affinity=%s", p.Affinity)
+	}
+	b.WriteByte('\n')
+	for _, o := range p.Omitted {
+		fmt.Fprintf(b, "  without %s: %s\n", o.Endpoint, o.Why)
+	}
+	for _, f := range p.Frontends {
+		fmt.Fprintf(b, "  %s %s", f.Kind, f.Key)
+		for origin := range origins {
+			fmt.Fprintf(b, " %s=%s", origin, f.Routes[origin])
+		}
+		if len(f.Sources) > 0 {
+			fmt.Fprintf(b, " sources=%v", f.Sources)
+		}
+		fmt.Fprintf(b, " (%s)\n", f.Why[FromOutside])
+	}
+}
+
+func (r Route) String() string {
+	if r.Masquerade {
+		return r.Verdict.String() + "+masquerade"
+	}
+	return r.Verdict.String()
+}

@@ -1,0 +1,179 @@
+package plan
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// state ranks endpoints, the best first.
+type state uint8
+
+const (
+	ready    state = iota
+	draining       // terminating, but still serving
+	unusable
+)
+
+// hint is what one kind of hint on an endpoint says about this node.
+type hint uint8
+
+const (
+	forUs hint = iota
+	forOthers
+	unhinted
+)
+
+// candidate is an endpoint of one port, as this node sees it.
+type candidate struct {
+	addr       netip.AddrPort
+	state      state
+	live       bool // may keep its flows
+	local      bool
+	mayBeHere  bool // local, or on no known node
+	node, zone hint
+}
+
+// candidates gathers the endpoints of one port, sorted and each once.
+func (p *Planner) candidates(from []*cluster.Slice, family cluster.Family, port cluster.ServicePort) []candidate {
+	var all []candidate
+	for _, slice := range from {
+		if slice.Family != family {
+			continue
+		}
+		for _, target := range slice.Ports {
+			if target.Name != port.Name || target.Protocol != port.Protocol {
+				continue
+			}
+			all = slices.Grow(all, len(slice.Endpoints))
+			for _, endpoint := range slice.Endpoints {
+				all = append(all, p.candidate(endpoint, target.Port))
+			}
+		}
+	}
+	slices.SortFunc(all, candidate.compare)
+	return slices.CompactFunc(all, func(a, b candidate) bool { return a.addr == b.addr })
+}
+
+func (p *Planner) candidate(e cluster.Endpoint, port uint16) candidate {
+	c := candidate{
+		addr:  netip.AddrPortFrom(e.Addr, port),
+		state: unusable,
+		// With publishNotReadyAddresses an endpoint is ready but not serving.
+		// It is given new flows, so it must be allowed to keep them.
+		live:  e.Serving || e.Ready,
+		local: e.Node != "" && e.Node == p.options.NodeName,
+		node:  unhinted,
+		zone:  unhinted,
+	}
+	c.mayBeHere = c.local || e.Node == ""
+	if e.Ready {
+		c.state = ready
+	} else if e.Serving && e.Terminating {
+		c.state = draining
+	}
+	if e.Hints != nil {
+		c.node, c.zone = hintFor(p.options.NodeName, e.Hints.Nodes), hintFor(p.zone, e.Hints.Zones)
+	}
+	return c
+}
+
+func hintFor(us string, named []string) hint {
+	switch {
+	case len(named) == 0:
+		return unhinted
+	case us != "" && slices.Contains(named, us):
+		return forUs
+	default:
+		return forOthers
+	}
+}
+
+// compare sorts by address and puts the best copy of an endpoint first. It
+// looks at every field, so the order of the slices never matters.
+func (c candidate) compare(o candidate) int {
+	if order := c.addr.Compare(o.addr); order != 0 {
+		return order
+	}
+	return cmp.Or(
+		cmp.Compare(c.state, o.state),
+		trueFirst(c.local, o.local),
+		trueFirst(c.live, o.live),
+		trueFirst(c.mayBeHere, o.mayBeHere),
+		cmp.Compare(c.node, o.node),
+		cmp.Compare(c.zone, o.zone),
+	)
+}
+
+// choose fills the port's endpoint lists.
+func (p *Port) choose(all []candidate, onePortEach bool) {
+	best, bestLocal := draining, draining
+	for _, c := range all {
+		best = min(best, c.state)
+		if c.local {
+			bestLocal = min(bestLocal, c.state)
+		}
+	}
+	byNode := obeyHints(all, func(c candidate) hint { return c.node })
+	byZone := !byNode && obeyHints(all, func(c candidate) hint { return c.zone })
+	taken := func(list []netip.AddrPort, c candidate) bool {
+		return onePortEach && len(list) > 0 && list[len(list)-1].Addr() == c.addr.Addr()
+	}
+
+	p.Cluster = make([]netip.AddrPort, 0, len(all))
+	for _, c := range all {
+		switch {
+		case c.state == unusable:
+			p.omit(c, notReady)
+		case c.state != best:
+			p.omit(c, stillDraining)
+		case byNode && c.node != forUs:
+			p.omit(c, hintedToOtherNode)
+		case byZone && c.zone != forUs:
+			p.omit(c, hintedToOtherZone)
+		case taken(p.Cluster, c):
+			p.omit(c, addressTaken)
+		default:
+			p.Cluster = append(p.Cluster, c.addr)
+		}
+		if c.local && c.state == bestLocal && !taken(p.Local, c) {
+			p.Local = append(p.Local, c.addr)
+		}
+	}
+	p.Live = p.Cluster
+	if len(p.Omitted) > 0 {
+		p.Live = liveOf(all)
+	}
+}
+
+func (p *Port) omit(c candidate, why Reason) {
+	p.Omitted = append(p.Omitted, Omission{c.addr, why})
+}
+
+func liveOf(all []candidate) []netip.AddrPort {
+	var live []netip.AddrPort
+	for _, c := range all {
+		if c.live {
+			live = append(live, c.addr)
+		}
+	}
+	return live
+}
+
+// obeyHints reports whether one kind of hint can be followed. Hints that are
+// only partly written, or that leave this node nothing, are not.
+func obeyHints(all []candidate, hintOf func(candidate) hint) bool {
+	some := false
+	for _, c := range all {
+		if c.state != ready {
+			continue
+		}
+		if hintOf(c) == unhinted {
+			return false
+		}
+		some = some || hintOf(c) == forUs
+	}
+	return some
+}

@@ -1,0 +1,75 @@
+package plan
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+func (o *Options) network(family cluster.Family, around cluster.Surroundings) *Network {
+	n := &Network{Pods: o.Pods}
+	if o.PodsByNode {
+		n.Pods.Sources = around.Node.PodCIDRs
+	}
+	n.Pods.Sources = prefixesOf(family, n.Pods.Sources)
+
+	for _, ip := range slices.Concat(o.NodeIPs, around.Node.IPs) {
+		if cluster.FamilyOf(ip) == family {
+			n.NodeIP = ip
+			break
+		}
+	}
+	n.NodePorts = o.nodePortAddrs(family, n.NodeIP, around.HostAddrs)
+	n.GuardLoopback = family == cluster.IPv4 && (o.RoutesLoopback || len(n.NodePorts.Loopback) > 0)
+	if o.Capabilities.DropsUnassigned {
+		n.ServiceCIDRs = prefixesOf(family, around.ServiceCIDRs)
+	}
+	return n
+}
+
+func (o *Options) nodePortAddrs(family cluster.Family, nodeIP netip.Addr, host []netip.Addr) NodePortAddrs {
+	var chosen NodePortAddrs
+	ranges := prefixesOf(family, o.NodePorts.Ranges)
+	for _, r := range ranges {
+		switch {
+		case r.Bits() == 0:
+			chosen.All = true
+		case !r.Addr().IsLoopback():
+		case family == cluster.IPv4 && o.Capabilities.LoopbackNodePorts:
+			chosen.Loopback = append(chosen.Loopback, r)
+		case r.Contains(localhost(family)):
+			chosen.Relayed = localhost(family)
+		}
+	}
+	for _, addr := range host {
+		if addr.IsLoopback() {
+			continue
+		}
+		if covers(ranges, addr) || (o.NodePorts.Primary && addr == nodeIP) {
+			chosen.Addrs = append(chosen.Addrs, addr)
+		}
+	}
+	return chosen
+}
+
+func localhost(family cluster.Family) netip.Addr {
+	if family == cluster.IPv4 {
+		return netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	return netip.IPv6Loopback()
+}
+
+func prefixesOf(family cluster.Family, all []netip.Prefix) []netip.Prefix {
+	var kept []netip.Prefix
+	for _, p := range all {
+		if cluster.FamilyOf(p.Addr()) == family {
+			kept = append(kept, p)
+		}
+	}
+	return kept
+}
+
+func covers(ranges []netip.Prefix, addr netip.Addr) bool {
+	return slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(addr) })
+}

@@ -1,0 +1,44 @@
+package plan
+
+import (
+	"net/netip"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// Options are the planner's inputs that stay fixed while the proxy runs.
+type Options struct {
+	NodeName string
+	NodeIPs  []netip.Addr     // each replaces the Node's address of its family
+	Families []cluster.Family // those that the host supports
+
+	Pods          PodMatch // sources may be of both families
+	PodsByNode    bool     // take the sources from the Node's pod CIDRs
+	NodePorts     NodePortSelector
+	MasqueradeAll bool           // applies to ClusterIPs only
+	ExternalIPs   []netip.Prefix // the ranges in which externalIPs are honoured
+
+	// RoutesLoopback is true when the host routes packets for 127.0.0.0/8
+	// whether or not NodePorts need it.
+	RoutesLoopback bool
+
+	Capabilities Capabilities
+}
+
+// NodePortSelector picks the addresses that serve NodePorts. A family that
+// nothing selects has no NodePorts.
+type NodePortSelector struct {
+	Primary bool // the node's own IP of each family
+	// Ranges select among the host's addresses. A /0 takes every address but
+	// loopback, which is selected only by a range that lies within it.
+	Ranges []netip.Prefix
+}
+
+// Capabilities declare what a backend's kernel can do. The plan asks for
+// nothing else.
+type Capabilities struct {
+	RejectsWrongPort  bool // can reject the rest of a ClusterIP's traffic
+	DropsUnassigned   bool // can drop traffic to unused addresses of the ServiceCIDRs
+	LoopbackNodePorts bool // can translate IPv4 loopback addresses
+	PinsAddressOnly   bool // affinity remembers an endpoint's address but not its port
+}

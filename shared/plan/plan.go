@@ -1,0 +1,233 @@
+// Package plan decides what a Service means on one node: for every address and
+// port, and for every kind of client, where a new connection goes.
+//
+// It is pure. It reads no clock, kernel or network, and the same objects give
+// the same plan in whatever order they arrived. Backends translate a plan and
+// decide nothing about Services themselves.
+//
+// A Service or Network in a plan is never modified. A change replaces it, so a
+// reader may keep the old one and compare pointers.
+package plan
+
+import (
+	"fmt"
+	"iter"
+	"net/netip"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// Plan is the wanted state of a node.
+type Plan struct {
+	Services map[cluster.Name]*Service
+	Networks map[cluster.Family]*Network // one for each family that is served
+}
+
+// Change is the replacement of one Service's plan. Old is nil for a new
+// Service, and New for one that has gone.
+type Change struct {
+	Name     cluster.Name
+	Old, New *Service
+}
+
+// Service is the plan for one Service, in all its families.
+type Service struct {
+	Name  cluster.Name
+	UID   string
+	Ports []Port
+
+	// Exclusive addresses serve nothing but their frontends: any other new
+	// connection to one is rejected.
+	Exclusive []netip.Addr
+	// Hairpin lists the endpoints that may live on this node. One that is sent
+	// to itself is masqueraded whatever the route says; otherwise it would see
+	// a packet from its own address and never answer through the node.
+	Hairpin []netip.Addr
+
+	HealthChecks []HealthCheck
+	Relays       []Relay
+	Problems     []string // what is wrong with the Service, for its owner to read
+}
+
+// Frontends yields each frontend with its port. A nil Service has none.
+func (s *Service) Frontends() iter.Seq2[*Port, *Frontend] {
+	return func(yield func(*Port, *Frontend) bool) {
+		if s == nil {
+			return
+		}
+		for i := range s.Ports {
+			port := &s.Ports[i]
+			for j := range port.Frontends {
+				if !yield(port, &port.Frontends[j]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Port is one port of a Service in one family. Its endpoint lists are sorted.
+type Port struct {
+	Name      string
+	Protocol  cluster.Protocol
+	Family    cluster.Family
+	Affinity  time.Duration // how long a client keeps its endpoint; zero for no affinity
+	Frontends []Frontend
+
+	Cluster []netip.AddrPort // the choice for ToCluster
+	Local   []netip.AddrPort // the choice for ToLocal
+	Live    []netip.AddrPort // all that may keep the flows they have
+	Omitted []Omission       // why the other endpoints are not in Cluster
+}
+
+// Endpoints returns the endpoints that a verdict chooses from.
+func (p *Port) Endpoints(v Verdict) []netip.AddrPort {
+	switch v {
+	case ToCluster:
+		return p.Cluster
+	case ToLocal:
+		return p.Local
+	default:
+		return nil
+	}
+}
+
+// Omission is an endpoint that was left out, and the reason.
+type Omission struct {
+	Endpoint netip.AddrPort
+	Why      Reason
+}
+
+// Key is what a client connects to. No two frontends of a plan share one.
+type Key struct {
+	Addr     netip.Addr // the zero Addr for a NodePort
+	Port     uint16
+	Protocol cluster.Protocol
+	Family   cluster.Family
+}
+
+func (k Key) String() string {
+	if !k.Addr.IsValid() {
+		return fmt.Sprintf("%s node port %d/%s", k.Family, k.Port, k.Protocol)
+	}
+	return fmt.Sprintf("%s/%s", netip.AddrPortFrom(k.Addr, k.Port), k.Protocol)
+}
+
+// Frontend is one way into a Port. One with an address wins over a NodePort
+// that matches the same packet.
+type Frontend struct {
+	Key
+	Kind   Kind
+	Routes Routes
+	Why    [origins]Reason // for each of the routes
+
+	// Sources, unless empty, holds the only clients that may connect. Others
+	// are dropped before the routes are consulted.
+	Sources []netip.Prefix
+}
+
+// Kind says which field of the Service a frontend comes from.
+type Kind uint8
+
+// The kinds of frontend.
+const (
+	ClusterIP Kind = iota
+	LoadBalancer
+	ExternalIP
+	NodePort
+)
+
+func (k Kind) String() string {
+	return [...]string{"ClusterIP", "LoadBalancer", "ExternalIP", "NodePort"}[k]
+}
+
+// Origin is a kind of client. A packet has the first origin that fits it.
+type Origin uint8
+
+// The origins, in the order in which a backend must test for them.
+const (
+	FromPod     Origin = iota // matches Network.Pods
+	FromNode                  // has one of this node's addresses as its source
+	FromOutside               // anything else
+	origins
+)
+
+func (o Origin) String() string { return [...]string{"pod", "node", "outside"}[o] }
+
+// Routes holds a Route for each Origin.
+type Routes [origins]Route
+
+// Route says what happens to a new connection.
+type Route struct {
+	Verdict    Verdict
+	Masquerade bool
+}
+
+// Verdict is where a new connection goes. The endpoint list that one names is
+// never empty.
+type Verdict uint8
+
+// The verdicts.
+const (
+	ToCluster Verdict = iota // to any of Port.Cluster, with equal chance
+	ToLocal                  // to any of Port.Local, with equal chance
+	Drop                     // nowhere, in silence
+	Reject                   // nowhere, and the client is told
+)
+
+func (v Verdict) String() string { return [...]string{"cluster", "local", "drop", "reject"}[v] }
+
+// HealthCheck tells a load balancer whether to use this node for a Service.
+type HealthCheck struct {
+	Family         cluster.Family
+	Port           uint16
+	LocalEndpoints int
+}
+
+// Relay is a TCP NodePort on a loopback address that the kernel cannot
+// translate, so that the process must carry its bytes.
+type Relay struct {
+	Listen    netip.AddrPort
+	Endpoints []netip.AddrPort // sorted, never empty
+	Affinity  time.Duration    // all clients count as one
+}
+
+// Network holds what is true for all Services of one family.
+type Network struct {
+	NodeIP    netip.Addr // the zero Addr if unknown
+	Pods      PodMatch
+	NodePorts NodePortAddrs
+
+	// ServiceCIDRs are the ranges in which a new connection is dropped unless
+	// it is to a frontend or an exclusive address.
+	ServiceCIDRs []netip.Prefix
+	// GuardLoopback asks that packets from other hosts to loopback addresses
+	// be dropped, because the kernel has been told to route them.
+	GuardLoopback bool
+}
+
+// PodMatch recognises packets from pods. The zero value matches nothing.
+type PodMatch struct {
+	Sources         []netip.Prefix
+	Interface       string // the input interface's whole name
+	InterfacePrefix string // the start of the input interface's name
+}
+
+// Active reports whether any packet can match.
+func (m PodMatch) Active() bool {
+	return len(m.Sources) > 0 || m.Interface != "" || m.InterfacePrefix != ""
+}
+
+// NodePortAddrs are the addresses on which NodePorts answer.
+type NodePortAddrs struct {
+	// All stands for every address that the kernel treats as local, except
+	// loopback. Addrs then lists those that are known.
+	All   bool
+	Addrs []netip.Addr
+	// Loopback ranges are translated by the kernel, for this node's own
+	// processes only.
+	Loopback []netip.Prefix
+	// Relayed is the loopback address on which relays listen, if any.
+	Relayed netip.Addr
+}

@@ -1,0 +1,105 @@
+package plan
+
+import (
+	"reflect"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// Planner keeps a plan up to date. The work for a change is proportional to
+// the Services that it touches; only a change of the node's zone, IPs or pod
+// CIDRs touches them all. A Planner is for one goroutine.
+type Planner struct {
+	options Options
+	plan    Plan
+	zone    string
+	inputs  map[cluster.Name]cluster.ServiceState
+	claims  claims
+}
+
+// NewPlanner returns a planner with an empty plan.
+func NewPlanner(o Options) *Planner {
+	return &Planner{
+		options: o,
+		plan: Plan{
+			Services: map[cluster.Name]*Service{},
+			Networks: map[cluster.Family]*Network{},
+		},
+		inputs: map[cluster.Name]cluster.ServiceState{},
+		claims: claims{},
+	}
+}
+
+// Plan returns the plan, which later calls of Apply update in place.
+func (p *Planner) Plan() *Plan { return &p.plan }
+
+// nameSet holds the Services that must be planned again.
+type nameSet map[cluster.Name]struct{}
+
+// Apply brings the plan up to date and returns the Services whose plan differs.
+func (p *Planner) Apply(c cluster.Changes) []Change {
+	stale := make(nameSet, len(c.Services))
+	if p.applySurroundings(c.Surroundings) {
+		for name := range p.inputs {
+			stale[name] = struct{}{}
+		}
+	}
+	for _, state := range c.Services {
+		p.applyService(state, stale)
+	}
+
+	changes := make([]Change, 0, len(stale))
+	for name := range stale {
+		if change, differs := p.replan(name); differs {
+			changes = append(changes, change)
+		}
+	}
+	return changes
+}
+
+// applySurroundings reports whether the plans of Services may be affected.
+func (p *Planner) applySurroundings(around cluster.Surroundings) bool {
+	affected := p.zone != around.Node.Zone
+	p.zone = around.Node.Zone
+	for _, family := range p.options.Families {
+		old, now := p.plan.Networks[family], p.options.network(family, around)
+		if reflect.DeepEqual(old, now) {
+			continue
+		}
+		p.plan.Networks[family] = now
+		affected = affected || old == nil || old.NodeIP != now.NodeIP || old.Pods.Active() != now.Pods.Active()
+	}
+	return affected
+}
+
+func (p *Planner) applyService(state cluster.ServiceState, stale nameSet) {
+	stale[state.Name] = struct{}{}
+	if old := p.inputs[state.Name].Service; old != state.Service {
+		for key := range p.wanted(old) {
+			p.claims.withdraw(key, old, stale)
+		}
+		for key, kind := range p.wanted(state.Service) {
+			p.claims.stake(key, claim{state.Service, kind == ClusterIP}, stale)
+		}
+	}
+	if state.Service == nil {
+		delete(p.inputs, state.Name)
+	} else {
+		p.inputs[state.Name] = state
+	}
+}
+
+func (p *Planner) replan(name cluster.Name) (c Change, differs bool) {
+	c = Change{Name: name, Old: p.plan.Services[name]}
+	state, exists := p.inputs[name]
+	if !exists {
+		delete(p.plan.Services, name)
+		return c, c.Old != nil
+	}
+	c.New = p.service(state)
+	if reflect.DeepEqual(c.Old, c.New) {
+		return c, false
+	}
+	p.plan.Services[name] = c.New
+	return c, true
+}

@@ -1,0 +1,38 @@
+package plan
+
+// Reason is why the planner decided as it did. It is recorded where the
+// decision is made, so an explanation cannot drift from the behaviour.
+type Reason uint8
+
+// Reasons for a route.
+const (
+	clusterPolicy Reason = iota
+	localPolicy
+	shortCircuit
+	noEndpoints
+	noLocalEndpoints
+)
+
+// Reasons for leaving an endpoint out.
+const (
+	notReady Reason = iota + noLocalEndpoints + 1
+	stillDraining
+	hintedToOtherNode
+	hintedToOtherZone
+	addressTaken
+)
+
+func (r Reason) String() string {
+	return [...]string{
+		clusterPolicy:     "the traffic policy is Cluster",
+		localPolicy:       "the traffic policy is Local",
+		shortCircuit:      "the external policy Local does not bind clients inside the cluster",
+		noEndpoints:       "no endpoint is ready or draining",
+		noLocalEndpoints:  "the traffic policy is Local and this node has no endpoint",
+		notReady:          "it is not ready",
+		stillDraining:     "it is terminating and others are ready",
+		hintedToOtherNode: "its hints name other nodes",
+		hintedToOtherZone: "its hints name other zones",
+		addressTaken:      "affinity remembers only an address, and a lower port of it is in use",
+	}[r]
+}

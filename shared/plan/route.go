@@ -1,0 +1,47 @@
+package plan
+
+// route decides what happens to a new connection to one kind of frontend.
+func (d draft) route(port *Port, kind Kind, origin Origin) (Route, Reason) {
+	if len(port.Cluster) == 0 {
+		return Route{Verdict: Reject}, noEndpoints
+	}
+	if origin == FromPod && !d.network.Pods.Active() {
+		origin = FromOutside // nothing tells them apart
+	}
+	policy := d.externalRoute
+	if kind == ClusterIP {
+		policy = d.internalRoute
+	}
+	route, why := policy(origin)
+	// Another node can serve this client, so it is not told "refused": its
+	// retransmission may yet arrive there, or here once an endpoint has.
+	if route.Verdict == ToLocal && len(port.Local) == 0 {
+		return Route{Verdict: Drop}, noLocalEndpoints
+	}
+	return route, why
+}
+
+func (d draft) internalRoute(origin Origin) (Route, Reason) {
+	// A pod's replies come back through its node anyway. Anyone else may have
+	// routed the packet here from afar; an endpoint on another node would
+	// answer it directly, from an address that the client never asked.
+	masquerade := d.options.MasqueradeAll || (origin != FromPod && d.network.Pods.Active())
+	if d.in.Service.InternalLocal {
+		return Route{ToLocal, masquerade}, localPolicy
+	}
+	return Route{ToCluster, masquerade}, clusterPolicy
+}
+
+func (d draft) externalRoute(origin Origin) (Route, Reason) {
+	switch {
+	case !d.in.Service.ExternalLocal:
+		return Route{ToCluster, true}, clusterPolicy
+	case origin == FromOutside:
+		return Route{ToLocal, false}, localPolicy
+	default:
+		// The load balancer would have found a node with an endpoint, but this
+		// packet is captured before it gets there. The node's own source may be
+		// the load balancer's address, which every node claims, so hide it.
+		return Route{ToCluster, origin == FromNode}, shortCircuit
+	}
+}

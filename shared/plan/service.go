@@ -1,0 +1,139 @@
+package plan
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// service plans one Service from nothing.
+func (p *Planner) service(state cluster.ServiceState) *Service {
+	in := state.Service
+	out := &Service{Name: in.Name, UID: in.UID, Problems: p.inputProblems(state)}
+	if problem := oversize(state); problem != "" {
+		out.Problems = append(out.Problems, problem)
+		return out
+	}
+	for _, clusterIP := range in.ClusterIPs {
+		if network := p.plan.Networks[cluster.FamilyOf(clusterIP)]; network != nil {
+			draft{p, network, state, out}.addFamily(clusterIP)
+		}
+	}
+	out.Hairpin = sortedSet(out.Hairpin)
+	return out
+}
+
+func (p *Planner) inputProblems(state cluster.ServiceState) []string {
+	problems := slices.Clone(state.Service.Problems)
+	for _, slice := range state.Slices {
+		problems = append(problems, slice.Problems...)
+	}
+	for _, addr := range state.Service.ExternalIPs {
+		if !covers(p.options.ExternalIPs, addr) {
+			problems = append(problems, fmt.Sprintf(
+				"external IP %s is not served: it is outside the ranges that the proxy's externalIPRanges setting allows", addr))
+		}
+	}
+	slices.Sort(problems) // slices arrive in any order
+	return problems
+}
+
+// draft is the planning of one family of one Service.
+type draft struct {
+	*Planner
+	network *Network
+	in      cluster.ServiceState
+	out     *Service
+}
+
+func (d draft) addFamily(clusterIP netip.Addr) {
+	service, family := d.in.Service, cluster.FamilyOf(clusterIP)
+	addrs := d.addresses(service, clusterIP)
+	sources := d.allowedSources(family)
+
+	var localReady []netip.Addr
+	for _, spec := range service.Ports {
+		candidates := d.candidates(d.in.Slices, family, spec)
+		port := Port{Name: spec.Name, Protocol: spec.Protocol, Family: family, Affinity: service.Affinity}
+		port.choose(candidates, service.Affinity > 0 && d.options.Capabilities.PinsAddressOnly)
+		for key, kind := range keys(addrs, spec) {
+			d.addFrontend(&port, key, kind, sources)
+		}
+		d.out.Ports = append(d.out.Ports, port)
+
+		for _, c := range candidates {
+			if c.mayBeHere && c.state != unusable {
+				d.out.Hairpin = append(d.out.Hairpin, c.addr.Addr())
+			}
+			if c.local && c.state == ready {
+				localReady = append(localReady, c.addr.Addr())
+			}
+		}
+	}
+
+	if d.options.Capabilities.RejectsWrongPort {
+		d.out.Exclusive = append(d.out.Exclusive, clusterIP)
+	}
+	// Draining endpoints do not count, so the load balancer turns away from
+	// this node while they can still serve what it has already sent.
+	if service.HealthCheckPort != 0 {
+		check := HealthCheck{family, service.HealthCheckPort, len(sortedSet(localReady))}
+		d.out.HealthChecks = append(d.out.HealthChecks, check)
+	}
+}
+
+func (d draft) addFrontend(port *Port, key Key, kind Kind, sources []netip.Prefix) {
+	if owner := d.claims.owner(key); owner != d.in.Service {
+		d.out.Problems = append(d.out.Problems, fmt.Sprintf(
+			"%s is not served: it belongs to Service %s; give one of them another address or port", key, owner.Name))
+		return
+	}
+	f := Frontend{Key: key, Kind: kind}
+	for origin := range origins {
+		f.Routes[origin], f.Why[origin] = d.route(port, kind, origin)
+	}
+	if kind == LoadBalancer {
+		f.Sources = sources
+	}
+	port.Frontends = append(port.Frontends, f)
+	if kind == NodePort {
+		d.addRelay(port, f)
+	}
+}
+
+// addRelay stands in for the kernel on a loopback address. Its clients get
+// what outsiders get, with no short circuit.
+func (d draft) addRelay(port *Port, f Frontend) {
+	addr := d.network.NodePorts.Relayed
+	endpoints := port.Endpoints(f.Routes[FromOutside].Verdict)
+	if addr.IsValid() && port.Protocol == cluster.TCP && len(endpoints) > 0 {
+		d.out.Relays = append(d.out.Relays, Relay{netip.AddrPortFrom(addr, f.Port), endpoints, port.Affinity})
+	}
+}
+
+// allowedSources returns the clients that may use the load balancer's
+// addresses, or nil for everyone.
+func (d draft) allowedSources(family cluster.Family) []netip.Prefix {
+	ranges := prefixesOf(family, d.in.Service.SourceRanges)
+	if slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Bits() == 0 }) {
+		return nil
+	}
+	// A node that holds the load balancer's address on an interface connects
+	// to it from that address. If the node is allowed, so is that source.
+	if covers(ranges, d.network.NodeIP) {
+		for _, addr := range d.in.Service.IngressIPs {
+			if cluster.FamilyOf(addr) == family {
+				ranges = append(ranges, netip.PrefixFrom(addr, addr.BitLen()))
+			}
+		}
+	}
+	slices.SortFunc(ranges, netip.Prefix.Compare)
+	return slices.Compact(ranges)
+}
+
+func sortedSet(addrs []netip.Addr) []netip.Addr {
+	slices.SortFunc(addrs, netip.Addr.Compare)
+	return slices.Compact(addrs)
+}
