@@ -1,0 +1,114 @@
+// Package kube connects to the API server. It links in only the four API
+// groups that the proxy uses, where a clientset would bring them all.
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	apiruntime "k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// Client holds a REST client for each group. They share one connection.
+type Client struct {
+	Core, Discovery, Networking, Events *rest.RESTClient
+}
+
+// Connect prepares a client; it sends nothing yet. With no kubeconfig it uses
+// the pod's credentials. A server, if given, replaces the one they name.
+func Connect(kubeconfig, server, version string) (*Client, error) {
+	config, err := restConfig(kubeconfig, server)
+	if err != nil {
+		return nil, err
+	}
+	scheme := apiruntime.NewScheme()
+	groups := apiruntime.NewSchemeBuilder(corev1.AddToScheme, discoveryv1.AddToScheme, networkingv1.AddToScheme, eventsv1.AddToScheme)
+	if err := groups.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	config.ContentType = apiruntime.ContentTypeProtobuf
+	config.UserAgent = fmt.Sprintf("kube-proxy/%s (%s/%s)", version, runtime.GOOS, runtime.GOARCH)
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("the API server's credentials cannot be used: %w", err)
+	}
+
+	group := func(path string, version schema.GroupVersion) *rest.RESTClient {
+		own := *config
+		own.APIPath, own.GroupVersion = path, &version
+		client, groupErr := rest.RESTClientForConfigAndClient(&own, httpClient)
+		if groupErr != nil {
+			err = fmt.Errorf("the API server's address cannot be used: %w", groupErr)
+		}
+		return client
+	}
+	c := &Client{
+		Core:       group("/api", corev1.SchemeGroupVersion),
+		Discovery:  group("/apis", discoveryv1.SchemeGroupVersion),
+		Networking: group("/apis", networkingv1.SchemeGroupVersion),
+		Events:     group("/apis", eventsv1.SchemeGroupVersion),
+	}
+	return c, err
+}
+
+func restConfig(kubeconfig, server string) (*rest.Config, error) {
+	if kubeconfig != "" {
+		config, err := fromKubeconfig(kubeconfig, server)
+		if err != nil {
+			return nil, fmt.Errorf("--kubeconfig %s cannot be used: %w", kubeconfig, err)
+		}
+		return config, nil
+	}
+	config, err := rest.InClusterConfig()
+	if errors.Is(err, rest.ErrNotInCluster) {
+		return nil, errors.New("there are no credentials for an API server, because this is not a pod: give --kubeconfig, or --manifests to run without a cluster")
+	}
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, fmt.Errorf("the pod has no service account token: %w; set automountServiceAccountToken, or give --kubeconfig", err)
+	}
+	if err == nil && server != "" {
+		config.Host = server
+	}
+	return config, err
+}
+
+// fromKubeconfig never falls back on the pod's credentials, as clientcmd's
+// usual loader does in silence when the file is empty.
+func fromKubeconfig(path, server string) (*rest.Config, error) {
+	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: path}).Load()
+	if err != nil {
+		return nil, err
+	}
+	var overrides clientcmd.ConfigOverrides
+	overrides.ClusterInfo.Server = server
+	config, err := clientcmd.NewNonInteractiveClientConfig(*file, "", &overrides, nil).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("it names no server; set its current-context")
+	}
+	return config, err
+}
+
+// Probe lists one object of each kind that the proxy cannot do without.
+func (c *Client) Probe(ctx context.Context) error {
+	for _, kind := range []struct {
+		client   *rest.RESTClient
+		resource string
+	}{{c.Core, "services"}, {c.Discovery, "endpointslices"}, {c.Core, "nodes"}} {
+		if err := kind.client.Get().Resource(kind.resource).Param("limit", "1").Do(ctx).Error(); err != nil {
+			return fmt.Errorf("cannot list %s: %w; the server must be reachable, and the account needs the role system:node-proxier", kind.resource, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,94 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// The API's limits on an event's fields, in bytes.
+const (
+	maxNote     = 1024
+	maxInstance = 128
+	maxStem     = 200 // leaves room for the suffix of its name
+)
+
+const (
+	queueLength  = 100
+	eventTimeout = 10 * time.Second
+)
+
+// Recorder posts events in the background, and drops them when they come
+// faster than the API server takes them. A nil Recorder drops them all.
+//
+// client-go's own recorder is not used because it imports the whole clientset.
+type Recorder struct {
+	nodeName string
+	queue    chan *eventsv1.Event
+}
+
+// NewRecorder posts events until ctx ends.
+func NewRecorder(ctx context.Context, c *Client, nodeName string) *Recorder {
+	r := &Recorder{nodeName, make(chan *eventsv1.Event, queueLength)}
+	go func() {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case e := <-r.queue:
+				err := c.Events.Post().Namespace(e.Namespace).Resource("events").Timeout(eventTimeout).Body(e).Do(ctx).Error()
+				if err != nil && ctx.Err() == nil {
+					klog.ErrorS(err, "Cannot post an event", "reason", e.Reason, "object", e.Regarding.Name)
+				}
+			}
+		}
+	}()
+	return r
+}
+
+// Starting announces the proxy on its Node.
+func (r *Recorder) Starting() {
+	if r != nil {
+		node := corev1.ObjectReference{Kind: "Node", Name: r.nodeName}
+		r.post(metav1.NamespaceDefault, node, corev1.EventTypeNormal, "Starting", "StartKubeProxy", "")
+	}
+}
+
+// Warn tells a Service's owner about a problem.
+func (r *Recorder) Warn(service cluster.Name, uid, reason, action, note string) {
+	if r != nil {
+		about := corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: service.Namespace, Name: service.Name, UID: types.UID(uid)}
+		r.post(service.Namespace, about, corev1.EventTypeWarning, reason, action, note)
+	}
+}
+
+func (r *Recorder) post(namespace string, about corev1.ObjectReference, kind, reason, action, note string) {
+	now := time.Now()
+	name := fmt.Sprintf("%s.%x", strings.TrimRight(clip(about.Name, maxStem), ".-"), now.UnixNano())
+	event := &eventsv1.Event{
+		ObjectMeta:          metav1.ObjectMeta{Namespace: namespace, Name: name},
+		EventTime:           metav1.NewMicroTime(now),
+		ReportingController: "kube-proxy",
+		ReportingInstance:   clip("kube-proxy-"+r.nodeName, maxInstance),
+		Regarding:           about,
+		Type:                kind,
+		Reason:              reason,
+		Action:              action,
+		Note:                clip(note, maxNote),
+	}
+	select {
+	case r.queue <- event:
+	default:
+	}
+}
+
+func clip(s string, limit int) string { return strings.ToValidUTF8(s[:min(len(s), limit)], "") }

@@ -1,0 +1,183 @@
+package source
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// objects is the content of one or more manifest files. A nil value is an
+// object that is there but does not concern the proxy.
+type objects struct {
+	services map[cluster.Name]*cluster.Service
+	slices   map[cluster.Name]*cluster.Slice
+	nodes    map[cluster.Name]*cluster.Node
+	cidrs    map[cluster.Name]*[]netip.Prefix
+	warnings []string
+}
+
+func newObjects() *objects {
+	return &objects{
+		services: map[cluster.Name]*cluster.Service{},
+		slices:   map[cluster.Name]*cluster.Slice{},
+		nodes:    map[cluster.Name]*cluster.Node{},
+		cidrs:    map[cluster.Name]*[]netip.Prefix{},
+	}
+}
+
+// parseObjects reads a file's text. Objects of other kinds are passed over.
+func parseObjects(text []byte) (*objects, error) {
+	docs, err := documents(text)
+	if err != nil {
+		return nil, err
+	}
+	o := newObjects()
+	for _, doc := range docs {
+		if err := o.read(doc, "", 0); err != nil {
+			return nil, fmt.Errorf("the document at line %d: %w", doc.line, err)
+		}
+	}
+	return o, nil
+}
+
+// maxListDepth bounds lists within lists, each of which is parsed again.
+const maxListDepth = 4
+
+// envelope is what tells the kinds of document apart.
+type envelope struct {
+	APIVersion string            `json:"apiVersion"`
+	Kind       string            `json:"kind"`
+	Items      []json.RawMessage `json:"items"`
+}
+
+// read adds a document. The items of a typed list may leave out their kind.
+func (o *objects) read(doc document, impliedKind string, depth int) error {
+	if doc.json[0] != '{' {
+		return errors.New("it is not a Kubernetes object; expected a mapping with a kind")
+	}
+	var head envelope
+	if err := strictjson.UnmarshalCaseSensitivePreserveInts(doc.json, &head); err != nil {
+		return err
+	}
+	kind := cmp.Or(head.Kind, impliedKind)
+	itemKind, isList := strings.CutSuffix(kind, "List")
+	switch {
+	case kind == "":
+		return errors.New("it has no kind; add one, such as \"kind: Service\"")
+	case !isList:
+		return o.readObject(doc, kind, head.APIVersion)
+	case depth == maxListDepth:
+		return fmt.Errorf("lists are nested more than %d deep", maxListDepth)
+	}
+	for i, item := range head.Items {
+		if err := o.read(document{doc.line, item}, itemKind, depth+1); err != nil {
+			return fmt.Errorf("items[%d]: %w", i, err)
+		}
+	}
+	return nil
+}
+
+// apiVersions names the kinds that are read.
+var apiVersions = map[string]string{
+	"Service":       "v1",
+	"Node":          "v1",
+	"EndpointSlice": "discovery.k8s.io/v1",
+	"ServiceCIDR":   "networking.k8s.io/v1",
+}
+
+func (o *objects) readObject(doc document, kind, apiVersion string) error {
+	if want, known := apiVersions[kind]; known && apiVersion != "" && apiVersion != want {
+		o.warn(doc, "a %s of apiVersion %q is ignored; only %s is read", kind, apiVersion, want)
+		return nil
+	}
+	switch kind {
+	case "Service":
+		return decode(o, doc, kind, &corev1.Service{}, o.services, convertService)
+	case "EndpointSlice":
+		return decode(o, doc, kind, &discoveryv1.EndpointSlice{}, o.slices, func(in *discoveryv1.EndpointSlice) *cluster.Slice {
+			return o.typedSlice(doc, in)
+		})
+	case "Node":
+		return decode(o, doc, kind, &corev1.Node{}, o.nodes, convertNode)
+	case "ServiceCIDR":
+		return decode(o, doc, kind, &networkingv1.ServiceCIDR{}, o.cidrs, convertServiceCIDR)
+	}
+	for known := range maps.Keys(apiVersions) {
+		if strings.EqualFold(kind, known) {
+			return fmt.Errorf("there is no kind %q; write %q", kind, known)
+		}
+	}
+	return nil
+}
+
+func decode[In metav1.Object, Out any](o *objects, doc document, kind string, in In, into map[cluster.Name]*Out, convert func(In) *Out) error {
+	doubts, err := strictjson.UnmarshalStrict(doc.json, in)
+	if err != nil {
+		return fmt.Errorf("%s %s: %w", kind, in.GetName(), err)
+	}
+	if in.GetName() == "" {
+		return fmt.Errorf("a %s has no metadata.name; add one", kind)
+	}
+	// Not an error, because a newer cluster's dump has fields that are unknown here.
+	for _, doubt := range doubts {
+		o.warn(doc, "%s %s: %v", kind, in.GetName(), doubt)
+	}
+	if kind == "Node" || kind == "ServiceCIDR" {
+		in.SetNamespace("")
+	} else if in.GetNamespace() == "" {
+		in.SetNamespace(metav1.NamespaceDefault)
+	}
+	name := nameOf(in)
+	if _, repeated := into[name]; repeated {
+		return fmt.Errorf("%s %s appears twice; remove one", kind, in.GetName())
+	}
+	into[name] = convert(in)
+	return nil
+}
+
+// typedSlice does for a slice what the API server would have done.
+func (o *objects) typedSlice(doc document, in *discoveryv1.EndpointSlice) *cluster.Slice {
+	for i := range in.Ports {
+		in.Ports[i].Name = new(orDefault(in.Ports[i].Name, ""))
+	}
+	if in.Labels[discoveryv1.LabelServiceName] == "" {
+		o.warn(doc, "EndpointSlice %s is ignored; name its Service in the label %s", in.Name, discoveryv1.LabelServiceName)
+	}
+	return convertSlice(in)
+}
+
+func (o *objects) warn(doc document, format string, args ...any) {
+	o.warnings = append(o.warnings, fmt.Sprintf("the document at line %d: ", doc.line)+fmt.Sprintf(format, args...))
+}
+
+// merge adds the objects of another file, and returns the names that were
+// already taken. Those keep their first definition.
+func (o *objects) merge(from *objects) (repeated []string) {
+	repeated = mergeKind(repeated, "Service", o.services, from.services)
+	repeated = mergeKind(repeated, "EndpointSlice", o.slices, from.slices)
+	repeated = mergeKind(repeated, "Node", o.nodes, from.nodes)
+	return mergeKind(repeated, "ServiceCIDR", o.cidrs, from.cidrs)
+}
+
+func mergeKind[T any](repeated []string, kind string, into, from map[cluster.Name]*T) []string {
+	for name, value := range from {
+		if _, taken := into[name]; taken {
+			repeated = append(repeated, kind+" "+strings.TrimPrefix(name.String(), "/"))
+		} else {
+			into[name] = value
+		}
+	}
+	return repeated
+}

@@ -1,0 +1,98 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// convertSlice returns nil for a slice that no proxied Service can use.
+func convertSlice(in *discoveryv1.EndpointSlice) *cluster.Slice {
+	service := in.Labels[discoveryv1.LabelServiceName]
+	_, headless := in.Labels[corev1.IsHeadlessService]
+	if service == "" || headless || in.AddressType == discoveryv1.AddressTypeFQDN {
+		return nil
+	}
+
+	out := &cluster.Slice{Name: nameOf(in), Service: service}
+	if at, ok := in.Annotations[corev1.EndpointsLastChangeTriggerTime]; ok {
+		out.Triggered, _ = time.Parse(time.RFC3339Nano, at) // it only feeds a metric
+	}
+	switch in.AddressType {
+	case discoveryv1.AddressTypeIPv4:
+		out.Family = cluster.IPv4
+	case discoveryv1.AddressTypeIPv6:
+		out.Family = cluster.IPv6
+	default:
+		out.Problems = []string{fmt.Sprintf(
+			"EndpointSlice %s is ignored: its addressType is %q; set it to IPv4 or IPv6", in.Name, in.AddressType)}
+		return out
+	}
+	readSlicePorts(out, in.Ports)
+	readEndpoints(out, in.Endpoints)
+	return out
+}
+
+func readSlicePorts(out *cluster.Slice, ports []discoveryv1.EndpointPort) {
+	for _, in := range ports {
+		if in.Name == nil || orDefault(in.Port, 0) == 0 {
+			continue
+		}
+		protocol, badProtocol := parseProtocol(orDefault(in.Protocol, ""))
+		port, badPort := parsePort(*in.Port)
+		if err := errors.Join(badProtocol, badPort); err != nil {
+			out.Problems = append(out.Problems, fmt.Sprintf("a port of EndpointSlice %s is ignored: %s", out.Name.Name, oneLine(err)))
+			continue
+		}
+		out.Ports = append(out.Ports, cluster.SlicePort{Name: intern(*in.Name), Protocol: protocol, Port: port})
+	}
+}
+
+func readEndpoints(out *cluster.Slice, endpoints []discoveryv1.Endpoint) {
+	var bad []error
+	out.Endpoints = make([]cluster.Endpoint, 0, len(endpoints))
+	for _, in := range endpoints {
+		if len(in.Addresses) == 0 {
+			continue
+		}
+		addr, err := parseUnicast(in.Addresses[0])
+		if err == nil && cluster.FamilyOf(addr) != out.Family {
+			err = fmt.Errorf("%s is not of the slice's addressType, %s", addr, out.Family)
+		}
+		if err != nil {
+			bad = append(bad, err)
+			continue
+		}
+		out.Endpoints = append(out.Endpoints, cluster.Endpoint{
+			Addr:        addr,
+			Node:        intern(orDefault(in.NodeName, "")),
+			Hints:       convertHints(in.Hints),
+			Ready:       orDefault(in.Conditions.Ready, true),
+			Serving:     orDefault(in.Conditions.Serving, true),
+			Terminating: orDefault(in.Conditions.Terminating, false),
+		})
+	}
+	if len(bad) > 0 {
+		out.Problems = append(out.Problems, fmt.Sprintf(
+			"%d of the endpoints of EndpointSlice %s cannot be used; the first: %v", len(bad), out.Name.Name, bad[0]))
+	}
+}
+
+func convertHints(in *discoveryv1.EndpointHints) *cluster.Hints {
+	if in == nil {
+		return nil
+	}
+	var out cluster.Hints
+	for _, node := range in.ForNodes {
+		out.Nodes = append(out.Nodes, intern(node.Name))
+	}
+	for _, zone := range in.ForZones {
+		out.Zones = append(out.Zones, intern(zone.Name))
+	}
+	return &out
+}

@@ -1,0 +1,225 @@
+// Package source turns the objects of an API server, or of manifest files,
+// into the changes that the planner consumes.
+package source
+
+import (
+	"net/netip"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/internal/metrics"
+)
+
+// part is a kind of object that must be listed in full before rules are
+// written. ServiceCIDRs are not among them: older roles cannot read them.
+type part uint8
+
+const (
+	servicesPart part = 1 << iota
+	slicesPart
+	nodePart
+	allParts = servicesPart | slicesPart | nodePart
+)
+
+// Store holds the present objects and remembers which Services have changed
+// since the last Take. It is safe for concurrent use.
+type Store struct {
+	onChange func()
+	changed  chan struct{}
+	complete chan struct{}
+	started  time.Time
+
+	mu       sync.Mutex
+	listed   part
+	services map[cluster.Name]*cluster.Service
+	slices   map[cluster.Name]*cluster.Slice
+	slicesOf map[cluster.Name][]*cluster.Slice // copied on write
+	around   cluster.Surroundings
+	dirty    map[cluster.Name]struct{}
+	triggers []Trigger
+}
+
+// Trigger is the moment at which the control plane saw a change of endpoints.
+type Trigger struct {
+	Family cluster.Family
+	At     time.Time
+}
+
+// NewStore returns an empty store, which calls onChange for every change.
+func NewStore(onChange func()) *Store {
+	return &Store{
+		onChange: onChange,
+		changed:  make(chan struct{}, 1),
+		complete: make(chan struct{}),
+		started:  time.Now(),
+		services: map[cluster.Name]*cluster.Service{},
+		slices:   map[cluster.Name]*cluster.Slice{},
+		slicesOf: map[cluster.Name][]*cluster.Slice{},
+		dirty:    map[cluster.Name]struct{}{},
+	}
+}
+
+// Complete is closed once the store has a whole view of the cluster.
+func (s *Store) Complete() <-chan struct{} { return s.complete }
+
+// Changed delivers a value when there is something new to Take.
+func (s *Store) Changed() <-chan struct{} { return s.changed }
+
+// Take returns what has changed since it was last called.
+func (s *Store) Take() (cluster.Changes, []Trigger) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	select {
+	case <-s.changed:
+	default:
+	}
+
+	c := cluster.Changes{Surroundings: s.around, Services: make([]cluster.ServiceState, 0, len(s.dirty))}
+	for name := range s.dirty {
+		c.Services = append(c.Services, cluster.ServiceState{Name: name, Service: s.services[name], Slices: s.slicesOf[name]})
+	}
+	triggers := s.triggers
+	// A new map, because walking a cleared one costs as much as when it was full.
+	s.dirty, s.triggers = map[cluster.Name]struct{}{}, nil
+	metrics.ServiceChangesPending.Set(0)
+	metrics.EndpointChangesPending.Set(0)
+	return c, triggers
+}
+
+// SetHostAddrs records the addresses on this host's interfaces, which must be sorted.
+func (s *Store) SetHostAddrs(addrs []netip.Addr) {
+	s.edit(func() {
+		s.around.HostAddrs = addrs
+		// Even if the list is the same: an address may have become usable.
+		s.notify()
+	})
+}
+
+// edit runs a group of changes that no Take can split.
+func (s *Store) edit(changes func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	changes()
+}
+
+// The methods below are called within edit.
+
+func (s *Store) notify() {
+	s.onChange()
+	select {
+	case s.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (s *Store) markListed(p part) {
+	if s.listed != allParts && s.listed|p == allParts {
+		close(s.complete)
+	}
+	s.listed |= p
+}
+
+func (s *Store) touch(service cluster.Name) {
+	s.dirty[service] = struct{}{}
+	s.notify()
+}
+
+// setService stores a Service, or removes it if service is nil.
+func (s *Store) setService(name cluster.Name, service *cluster.Service) {
+	metrics.ServiceChanges.Inc()
+	if reflect.DeepEqual(s.services[name], service) {
+		return
+	}
+	put(s.services, name, service)
+	metrics.ServiceChangesPending.Inc()
+	s.touch(name)
+}
+
+// setSlice stores a slice, or removes it if slice is nil.
+func (s *Store) setSlice(name cluster.Name, slice *cluster.Slice) {
+	metrics.EndpointChanges.Inc()
+	old := s.slices[name]
+	if reflect.DeepEqual(old, slice) {
+		return
+	}
+	put(s.slices, name, slice)
+	metrics.EndpointChangesPending.Inc()
+	if old != nil {
+		s.detach(old)
+	}
+	if slice == nil {
+		return
+	}
+	s.attach(slice)
+	if slice.Triggered.After(s.started) && (old == nil || !old.Triggered.Equal(slice.Triggered)) {
+		s.triggers = append(s.triggers, Trigger{slice.Family, slice.Triggered})
+	}
+}
+
+func (s *Store) attach(slice *cluster.Slice) {
+	owner := ownerOf(slice)
+	s.slicesOf[owner] = append(slices.Clip(s.slicesOf[owner]), slice)
+	s.touch(owner)
+}
+
+func (s *Store) detach(slice *cluster.Slice) {
+	owner := ownerOf(slice)
+	rest := slices.DeleteFunc(slices.Clone(s.slicesOf[owner]), func(o *cluster.Slice) bool { return o == slice })
+	if len(rest) == 0 {
+		delete(s.slicesOf, owner)
+	} else {
+		s.slicesOf[owner] = rest
+	}
+	s.touch(owner)
+}
+
+func ownerOf(slice *cluster.Slice) cluster.Name {
+	return cluster.Name{Namespace: slice.Name.Namespace, Name: slice.Service}
+}
+
+// setNode stores the Node. When it has gone (nil), its last addresses stay in
+// force so that traffic keeps flowing, but load balancers are turned away.
+func (s *Store) setNode(node *cluster.Node) {
+	now := s.around.Node
+	now.Eligible = false
+	if node != nil {
+		now = *node
+	}
+	if !reflect.DeepEqual(s.around.Node, now) {
+		s.around.Node = now
+		s.notify()
+	}
+}
+
+func (s *Store) setServiceCIDRs(cidrs []netip.Prefix) {
+	slices.SortFunc(cidrs, netip.Prefix.Compare)
+	if cidrs = slices.Compact(cidrs); !slices.Equal(s.around.ServiceCIDRs, cidrs) {
+		s.around.ServiceCIDRs = cidrs
+		s.notify()
+	}
+}
+
+func put[T any](m map[cluster.Name]*T, name cluster.Name, value *T) {
+	if value == nil {
+		delete(m, name)
+	} else {
+		m[name] = value
+	}
+}
+
+// replace makes held equal to wanted by calls of set.
+func replace[T any](held, wanted map[cluster.Name]*T, set func(cluster.Name, *T)) {
+	for name := range held {
+		if _, kept := wanted[name]; !kept {
+			set(name, nil)
+		}
+	}
+	for name, value := range wanted {
+		if held[name] != value {
+			set(name, value)
+		}
+	}
+}
