@@ -1,0 +1,76 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+)
+
+// complete fills in the defaults that depend on other things, and checks the
+// settings against each other.
+func (c *Config) complete() error {
+	return cmp.Or(c.completeNodeName(), c.completeDetector(), c.checkCombinations())
+}
+
+func (c *Config) completeNodeName() error {
+	hostname, _ := os.Hostname() // an empty result is reported below
+	for _, name := range []string{c.NodeName, os.Getenv("NODE_NAME"), hostname} {
+		if c.NodeName, _ = nodeName.parse(name); c.NodeName != "" {
+			return nil
+		}
+	}
+	return errors.New("this host has no name; give --node-name")
+}
+
+// completeDetector never lets the choice of detector void a value in silence,
+// or the lack of a value void the choice.
+func (c *Config) completeDetector() error {
+	for _, input := range []struct {
+		detector Detector
+		flag     string
+		given    bool
+	}{
+		{ClusterCIDR, "cluster-cidrs", len(c.ClusterCIDRs) > 0},
+		{BridgeInterface, "bridge-interface", c.BridgeInterface != ""},
+		{InterfaceNamePrefix, "interface-name-prefix", c.InterfacePrefix != ""},
+	} {
+		if input.given && c.DetectLocal == "" {
+			c.DetectLocal = input.detector
+		}
+		if input.given && c.DetectLocal != input.detector {
+			return fmt.Errorf("%s has no effect when %s is %s; remove one of them", c.named(input.flag), c.named("detect-local"), c.DetectLocal)
+		}
+		if !input.given && c.DetectLocal == input.detector {
+			return fmt.Errorf("%s is %s, which needs %s; set it", c.named("detect-local"), c.DetectLocal, c.named(input.flag))
+		}
+	}
+	c.DetectLocal = cmp.Or(c.DetectLocal, NoDetector)
+	return nil
+}
+
+func (c *Config) checkCombinations() error {
+	switch {
+	case c.Manifests != "" && (c.Kubeconfig != "" || c.APIServer != ""):
+		return fmt.Errorf("%s replaces the API server; remove it, or remove %s and %s",
+			c.named("manifests"), c.named("kubeconfig"), c.named("api-server"))
+	case len(c.NodeIPs) > 2 || (len(c.NodeIPs) == 2 && c.NodeIPs[0].Is4() == c.NodeIPs[1].Is4()):
+		return fmt.Errorf("%s has several addresses of one family; keep one of each", c.named("node-ips"))
+	case c.MinSyncPeriod > c.SyncPeriod:
+		return fmt.Errorf("%s, %s, is longer than %s, %s; shorten it",
+			c.named("min-sync-period"), c.MinSyncPeriod, c.named("sync-period"), c.SyncPeriod)
+	case c.Profiling && !c.MetricsAddress.IsValid():
+		return fmt.Errorf("%s is served on %s, which is off; change one of them", c.named("profiling"), c.named("metrics-address"))
+	}
+	return nil
+}
+
+// named gives both names of a setting, since either may have been used.
+func (c *Config) named(flag string) string {
+	for _, s := range c.settings() {
+		if s.flag == flag {
+			return fmt.Sprintf("%s (%s)", dashed(flag), s.field)
+		}
+	}
+	return dashed(flag)
+}

@@ -1,0 +1,107 @@
+// Package config holds the settings of the per-backend commands, and reads
+// them from flags and from a file.
+//
+// Each setting is declared once, in settings.go. Its flag, its field in the
+// file, its help and its line in the reference all come from there.
+package config
+
+import (
+	"net/netip"
+	"time"
+)
+
+// APIVersion is the apiVersion of a configuration file.
+const APIVersion = "kube-proxy.kubeproxy.github.io/v1"
+
+// Config is everything that an operator can set.
+type Config struct {
+	Kubeconfig string
+	APIServer  string
+	Manifests  string
+
+	NodeName string
+	NodeIPs  []netip.Addr
+
+	DetectLocal     Detector
+	ClusterCIDRs    []netip.Prefix
+	BridgeInterface string
+	InterfacePrefix string
+
+	NodePortAddresses []AddressChoice
+	ExternalIPRanges  []AddressChoice
+	MasqueradeAll     bool
+	MasqueradeBit     int
+
+	SyncPeriod    time.Duration
+	MinSyncPeriod time.Duration
+
+	HealthAddress  netip.AddrPort // the zero value is off
+	MetricsAddress netip.AddrPort // the zero value is off
+	Profiling      bool
+
+	Conntrack   Conntrack
+	OOMScoreAdj int
+
+	LogFormat string
+	Verbosity int
+}
+
+// Conntrack holds the kernel's connection-tracking settings. Zero leaves a
+// setting as the host has it.
+type Conntrack struct {
+	MaxPerCore, Min              int
+	TCPEstablished, TCPCloseWait time.Duration
+	UDP, UDPStream               time.Duration
+	TCPBeLiberal                 bool
+}
+
+// Detector is a way to tell that a packet comes from a pod.
+type Detector string
+
+// The detectors.
+const (
+	ClusterCIDR         Detector = "ClusterCIDR"
+	NodeCIDR            Detector = "NodeCIDR"
+	BridgeInterface     Detector = "BridgeInterface"
+	InterfaceNamePrefix Detector = "InterfaceNamePrefix"
+	NoDetector          Detector = "None"
+)
+
+// AddressChoice is a keyword or, if Keyword is empty, a range.
+type AddressChoice struct {
+	Keyword Keyword
+	Range   netip.Prefix
+}
+
+// Keyword stands for a group of addresses.
+type Keyword string
+
+// The keywords.
+const (
+	Primary   Keyword = "primary"
+	All       Keyword = "all"
+	Localhost Keyword = "localhost"
+)
+
+func (a AddressChoice) String() string {
+	if a.Keyword != "" {
+		return string(a.Keyword)
+	}
+	return a.Range.String()
+}
+
+// Default returns the settings that apply when nothing is given. The node's
+// name and the detector are left for Parse to work out.
+func Default() *Config {
+	return &Config{
+		NodePortAddresses: []AddressChoice{{Keyword: Primary}},
+		ExternalIPRanges:  []AddressChoice{{Keyword: All}},
+		MasqueradeBit:     14,
+		SyncPeriod:        30 * time.Second,
+		HealthAddress:     netip.MustParseAddrPort("0.0.0.0:10256"),
+		MetricsAddress:    netip.MustParseAddrPort("127.0.0.1:10249"),
+		Conntrack:         Conntrack{MaxPerCore: 32768, Min: 131072, TCPEstablished: 24 * time.Hour, TCPCloseWait: time.Hour},
+		OOMScoreAdj:       -999,
+		LogFormat:         "text",
+	}
+}

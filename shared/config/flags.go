@@ -1,0 +1,131 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// ErrHelp is the result of Parse when the arguments ask for help.
+var ErrHelp = pflag.ErrHelp
+
+// Reader reads the configuration of one backend.
+type Reader struct {
+	Kind string // of its file
+
+	// Retired, if set, says what has become of a flag that is not known here.
+	// It returns "" for one that never existed.
+	Retired func(flag string) string
+}
+
+// Parse returns the defaults, overridden by the file that --config names, and
+// then by the other flags.
+func (r Reader) Parse(args []string) (*Config, error) {
+	c := Default()
+	path, given, err := r.parseFlags(c.settings(), args)
+	if err != nil {
+		return nil, err
+	}
+	if path != nil {
+		if err := r.readFile(*path, c); err != nil {
+			return nil, err
+		}
+	}
+	for _, f := range given {
+		if err := f.value.assign(f.texts); err != nil {
+			return nil, fmt.Errorf("%s: %w", dashed(f.flag), err)
+		}
+	}
+	return c, c.complete()
+}
+
+// flagValue keeps a flag's text until the file has been read.
+type flagValue struct {
+	setting
+	given bool
+	texts []string
+}
+
+func (f *flagValue) String() string { return "" }
+func (f *flagValue) Type() string   { return "" }
+
+func (f *flagValue) Set(text string) error {
+	f.given = true
+	if !f.value.shape().list {
+		f.texts = []string{text}
+	} else if text != "" {
+		f.texts = append(f.texts, strings.Split(text, ",")...)
+	}
+	return nil
+}
+
+func (r Reader) parseFlags(settings []setting, args []string) (path *string, given []*flagValue, err error) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.Usage = func() {}
+	path = flags.String("config", "", "")
+	values := make([]*flagValue, len(settings))
+	for i, s := range settings {
+		values[i] = &flagValue{setting: s}
+		flag := flags.VarPF(values[i], s.flag, shorthand(s.flag), "")
+		if s.isSwitch() {
+			flag.NoOptDefVal = "true"
+		}
+	}
+
+	if err := flags.Parse(args); err != nil {
+		return nil, nil, r.explain(err, settings)
+	}
+	if flags.NArg() > 0 {
+		return nil, nil, fmt.Errorf("%q is not a flag; a command comes first, and a switch is turned off as --name=false", flags.Arg(0))
+	}
+	if !flags.Changed("config") {
+		path = nil
+	}
+	for _, f := range values {
+		if f.given {
+			given = append(given, f)
+		}
+	}
+	return path, given, nil
+}
+
+func (r Reader) explain(err error, settings []setting) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok {
+		return err
+	}
+	if letters := unknown.GetSpecifiedShortnames(); letters != "" {
+		return fmt.Errorf("there is no flag -%s; every flag but -v takes two dashes", letters)
+	}
+	name := unknown.GetSpecifiedName()
+	if r.Retired != nil {
+		if fate := r.Retired(name); fate != "" {
+			return errors.New(fate)
+		}
+	}
+	names := []string{"config"}
+	for _, s := range settings {
+		names = append(names, s.flag)
+	}
+	return fmt.Errorf("there is no flag --%s; the nearest is %s, and --help lists them all", name, dashed(nearest(name, names)))
+}
+
+func (s setting) isSwitch() bool { return s.value.shape().placeholder == "" }
+
+func shorthand(flag string) string {
+	if len(flag) == 1 {
+		return flag
+	}
+	return ""
+}
+
+func dashed(flag string) string {
+	if shorthand(flag) != "" {
+		return "-" + flag
+	}
+	return "--" + flag
+}

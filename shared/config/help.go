@@ -1,0 +1,48 @@
+package config
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Help describes the flags, by group.
+func (Reader) Help() string {
+	var b strings.Builder
+	b.WriteString("Configuration:\n  --config PATH\n")
+	wrap(&b, "Read settings from this YAML file. A flag overrides its field.")
+	for _, g := range Default().groups() {
+		fmt.Fprintf(&b, "\n%s:\n", g.title)
+		for _, s := range g.settings {
+			fmt.Fprintf(&b, "  %s\n", s.usage())
+			if text := s.text(); text != "" && !s.isSwitch() {
+				s.help += " Default: " + text + "."
+			}
+			wrap(&b, s.help)
+		}
+	}
+	return b.String()
+}
+
+func (s setting) usage() string {
+	usage := strings.TrimSpace(dashed(s.flag) + " " + s.value.shape().placeholder)
+	if s.value.shape().list {
+		usage += ",..."
+	}
+	return usage
+}
+
+// text is the present value, as a flag would give it.
+func (s setting) text() string { return strings.Join(s.value.items(), ",") }
+
+func wrap(b *strings.Builder, paragraph string) {
+	const indent, width = "     ", 80
+	line := indent
+	for word := range strings.FieldsSeq(paragraph) {
+		if len(line)+1+len(word) > width {
+			b.WriteString(line + "\n")
+			line = indent
+		}
+		line += " " + word
+	}
+	b.WriteString(line + "\n")
+}

@@ -1,0 +1,126 @@
+package config
+
+import (
+	"math"
+	"time"
+)
+
+// setting is one thing that an operator can set.
+type setting struct {
+	flag, field string
+	value       value
+	help        string
+}
+
+// group is a heading of the help and of the reference.
+type group struct {
+	title    string
+	settings []setting
+}
+
+// groups declares every setting, bound to the fields of c.
+func (c *Config) groups() []group {
+	return []group{
+		{"Source of Services", c.sourceSettings()},
+		{"This node", c.nodeSettings()},
+		{"Traffic", c.trafficSettings()},
+		{"Syncing", c.syncSettings()},
+		{"Connection tracking", c.Conntrack.settings()},
+		{"Health, metrics and logs", c.processSettings()},
+	}
+}
+
+func (c *Config) settings() []setting {
+	var all []setting
+	for _, g := range c.groups() {
+		all = append(all, g.settings...)
+	}
+	return all
+}
+
+func (c *Config) sourceSettings() []setting {
+	return []setting{
+		{"kubeconfig", "kubeconfig", one(&c.Kubeconfig, text("PATH")),
+			"Credentials for the API server. Without it the pod's service account is used."},
+		{"api-server", "apiServer", one(&c.APIServer, serverURL),
+			"The API server, in place of the one that the credentials name. A pod needs it, since the kubernetes ClusterIP works only once the proxy does."},
+		{"manifests", "manifests", one(&c.Manifests, text("PATH")),
+			"Read Services, EndpointSlices and the Node from this file or directory and follow edits, with no cluster."},
+	}
+}
+
+func (c *Config) nodeSettings() []setting {
+	return []setting{
+		{"node-name", "nodeName", one(&c.NodeName, nodeName),
+			"The name of this Node. The default is $NODE_NAME, then the host name."},
+		{"node-ips", "nodeIPs", many(&c.NodeIPs, address),
+			"At most one address of each family, in place of the Node's own."},
+		{"detect-local", "detectLocal", one(&c.DetectLocal, oneOf(ClusterCIDR, NodeCIDR, BridgeInterface, InterfaceNamePrefix, NoDetector)),
+			"How to tell that a packet is from a pod: ClusterCIDR, NodeCIDR, BridgeInterface, InterfaceNamePrefix or None. The default follows whichever of the next three is set, else None."},
+		{"cluster-cidrs", "clusterCIDRs", many(&c.ClusterCIDRs, cidr),
+			"The ranges of all pod addresses, for ClusterCIDR."},
+		{"bridge-interface", "bridgeInterface", one(&c.BridgeInterface, interfaceName),
+			"The bridge that pods are attached to, for BridgeInterface."},
+		{"interface-name-prefix", "interfaceNamePrefix", one(&c.InterfacePrefix, interfaceName),
+			"How the names of pod interfaces start, for InterfaceNamePrefix."},
+	}
+}
+
+func (c *Config) trafficSettings() []setting {
+	return []setting{
+		{"nodeport-addresses", "nodePortAddresses", many(&c.NodePortAddresses, addressChoice(Primary, All, Localhost)),
+			"Where NodePorts answer: CIDRs and the keywords primary, all and localhost. A family with no entry has no NodePorts."},
+		{"external-ip-ranges", "externalIPRanges", many(&c.ExternalIPRanges, addressChoice(All)),
+			"Where a Service's externalIPs may lie: CIDRs or the keyword all. An empty list turns them off."},
+		{"masquerade-all", "masqueradeAll", one(&c.MasqueradeAll, boolean),
+			"Masquerade every connection to a ClusterIP."},
+		{"masquerade-bit", "masqueradeBit", one(&c.MasqueradeBit, number(0, 31)),
+			"The bit of the packet mark that asks for masquerading."},
+	}
+}
+
+func (c *Config) syncSettings() []setting {
+	return []setting{
+		{"sync-period", "syncPeriod", one(&c.SyncPeriod, duration(time.Millisecond, time.Nanosecond)),
+			"How often to check that the rules are still there. A change that waits twice this long makes the proxy unhealthy."},
+		{"min-sync-period", "minSyncPeriod", one(&c.MinSyncPeriod, duration(0, time.Nanosecond)),
+			"The least time between two writes to the kernel. With 0s a change is written at once."},
+	}
+}
+
+func (c *Conntrack) settings() []setting {
+	seconds, count := duration(0, time.Second), number(0, math.MaxInt32)
+	return []setting{
+		{"conntrack-max-per-core", "conntrackMaxPerCore", one(&c.MaxPerCore, count),
+			"Raise the size of the table to this many entries for each CPU, up to 1048576 in all. 0 leaves the size alone."},
+		{"conntrack-min", "conntrackMin", one(&c.Min, count),
+			"The least size to raise the table to."},
+		{"conntrack-tcp-timeout-established", "conntrackTCPTimeoutEstablished", one(&c.TCPEstablished, seconds),
+			"How long an idle TCP connection is tracked. 0s leaves the host's value."},
+		{"conntrack-tcp-timeout-close-wait", "conntrackTCPTimeoutCloseWait", one(&c.TCPCloseWait, seconds),
+			"How long a half-closed TCP connection is tracked. 0s leaves the host's value."},
+		{"conntrack-udp-timeout", "conntrackUDPTimeout", one(&c.UDP, seconds),
+			"How long an unanswered UDP flow is tracked. 0s leaves the host's value."},
+		{"conntrack-udp-timeout-stream", "conntrackUDPTimeoutStream", one(&c.UDPStream, seconds),
+			"How long an answered UDP flow is tracked. 0s leaves the host's value."},
+		{"conntrack-tcp-be-liberal", "conntrackTCPBeLiberal", one(&c.TCPBeLiberal, boolean),
+			"Keep translating TCP segments that are out of window."},
+	}
+}
+
+func (c *Config) processSettings() []setting {
+	return []setting{
+		{"health-address", "healthAddress", one(&c.HealthAddress, listenAddress),
+			"Where to serve /healthz, /livez and /readyz, or off."},
+		{"metrics-address", "metricsAddress", one(&c.MetricsAddress, listenAddress),
+			"Where to serve /metrics, or off."},
+		{"profiling", "profiling", one(&c.Profiling, boolean),
+			"Serve /debug/pprof/ on the metrics address."},
+		{"oom-score-adj", "oomScoreAdj", one(&c.OOMScoreAdj, number(-1000, 1000)),
+			"The process's standing with the kernel's out-of-memory killer."},
+		{"log-format", "logFormat", one(&c.LogFormat, oneOf("text", "json")),
+			"text or json."},
+		{"v", "verbosity", one(&c.Verbosity, number(0, math.MaxInt32)),
+			"How much to log: 2 adds each sync, and 4 the plan of each Service that changes."},
+	}
+}
