@@ -89,6 +89,13 @@ func (s *Store) Take() (cluster.Changes, []Trigger) {
 	return c, triggers
 }
 
+// NodeEligible reports whether the Node exists and is not on its way out.
+func (s *Store) NodeEligible() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.around.Node.Eligible
+}
+
 // SetHostAddrs records the addresses on this host's interfaces, which must be sorted.
 func (s *Store) SetHostAddrs(addrs []netip.Addr) {
 	s.edit(func() {

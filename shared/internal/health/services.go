@@ -1,0 +1,168 @@
+package health
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// Ports serves the health-check node ports of one family. It is for one goroutine.
+type Ports struct {
+	family cluster.Family
+	status *Status
+	failed func(*plan.Service, error)
+
+	addrs   []netip.Addr
+	checks  map[cluster.Name]*check
+	unbound map[cluster.Name]*check // those that lack a listener
+}
+
+// check is one Service's port.
+type check struct {
+	name      cluster.Name
+	service   *plan.Service
+	port      uint16
+	status    *Status
+	endpoints atomic.Int64
+	servers   map[netip.Addr]*Server
+	reported  bool
+}
+
+// NewPorts calls failed once for each port that it cannot open.
+func NewPorts(family cluster.Family, status *Status, failed func(*plan.Service, error)) *Ports {
+	return &Ports{family: family, status: status, failed: failed,
+		checks: map[cluster.Name]*check{}, unbound: map[cluster.Name]*check{}}
+}
+
+// Update follows changes that are in the kernel, and retries the ports that
+// could not be opened.
+func (p *Ports) Update(network *plan.Network, changes []plan.Change) {
+	for _, change := range changes {
+		p.apply(change)
+	}
+	if addrs := p.listenAddrs(network.NodePorts); !slices.Equal(addrs, p.addrs) {
+		p.addrs = addrs
+		for name, c := range p.checks {
+			c.closeExcept(addrs)
+			p.unbound[name] = c
+		}
+	}
+	// Last, since a port may have passed from one Service to another.
+	for name, c := range p.unbound {
+		err := c.listen(p.addrs)
+		if err == nil {
+			delete(p.unbound, name)
+		} else if !c.reported {
+			p.failed(c.service, err)
+		}
+		c.reported = err != nil
+	}
+}
+
+// Close closes every port.
+func (p *Ports) Close() {
+	for _, c := range p.checks {
+		c.closeExcept(nil)
+	}
+}
+
+func (p *Ports) apply(change plan.Change) {
+	var wanted plan.HealthCheck
+	if change.New != nil {
+		for _, h := range change.New.HealthChecks {
+			if h.Family == p.family {
+				wanted = h
+			}
+		}
+	}
+	c := p.checks[change.Name]
+	if c != nil && c.port != wanted.Port {
+		c.closeExcept(nil)
+		delete(p.checks, change.Name)
+		delete(p.unbound, change.Name)
+		c = nil
+	}
+	if wanted.Port == 0 {
+		return
+	}
+	if c == nil {
+		c = &check{name: change.Name, port: wanted.Port, status: p.status, servers: map[netip.Addr]*Server{}}
+		p.checks[change.Name], p.unbound[change.Name] = c, c
+	}
+	c.service = change.New
+	c.endpoints.Store(int64(wanted.LocalEndpoints))
+}
+
+func (p *Ports) listenAddrs(nodePorts plan.NodePortAddrs) []netip.Addr {
+	switch {
+	case nodePorts.All && p.family == cluster.IPv4:
+		return []netip.Addr{netip.IPv4Unspecified()}
+	case nodePorts.All:
+		return []netip.Addr{netip.IPv6Unspecified()}
+	}
+	addrs := slices.Clone(nodePorts.Addrs)
+	localhost := netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	if slices.ContainsFunc(nodePorts.Loopback, func(r netip.Prefix) bool { return r.Contains(localhost) }) {
+		addrs = append(addrs, localhost)
+	}
+	if nodePorts.Relayed.IsValid() {
+		addrs = append(addrs, nodePorts.Relayed)
+	}
+	return addrs
+}
+
+func (c *check) listen(addrs []netip.Addr) (err error) {
+	for _, addr := range addrs {
+		if c.servers[addr] != nil {
+			continue
+		}
+		// Naming the family keeps the IPv6 wildcard from taking IPv4's port too.
+		network := "tcp" + strconv.Itoa(int(cluster.FamilyOf(addr)))
+		listener, listenErr := net.ListenTCP(network, net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, c.port)))
+		if listenErr != nil {
+			err = fmt.Errorf("cannot open the health-check node port: %w; free the port or change spec.healthCheckNodePort", listenErr)
+			continue
+		}
+		c.servers[addr] = Serve(listener, c)
+	}
+	return err
+}
+
+func (c *check) closeExcept(keep []netip.Addr) {
+	for addr, server := range c.servers {
+		if !slices.Contains(keep, addr) {
+			server.Close()
+			delete(c.servers, addr)
+		}
+	}
+}
+
+// serviceReport is the body of a Service's health check.
+type serviceReport struct {
+	Service struct {
+		Namespace string `json:"namespace"`
+		Name      string `json:"name"`
+	} `json:"service"`
+	LocalEndpoints int64 `json:"localEndpoints"`
+	ProxyHealthy   bool  `json:"serviceProxyHealthy"`
+}
+
+func (c *check) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+	r := serviceReport{LocalEndpoints: c.endpoints.Load(), ProxyHealthy: c.status.report().Healthy}
+	r.Service.Namespace, r.Service.Name = c.name.Namespace, c.name.Name
+	body, err := json.MarshalIndent(r, "", "\t")
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("X-Load-Balancing-Endpoint-Weight", strconv.FormatInt(r.LocalEndpoints, 10))
+	answer(w, r.LocalEndpoints > 0 && r.ProxyHealthy, body)
+}

@@ -1,0 +1,153 @@
+// Package health answers the probes of kubelets and load balancers.
+package health
+
+import (
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"k8s.io/component-base/metrics"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	series "github.com/kubeproxy/kube-proxy/shared/internal/metrics"
+)
+
+// Status tracks whether changes reach the kernel in time. It is safe for
+// concurrent use.
+type Status struct {
+	patience time.Duration
+
+	mu       sync.Mutex
+	started  bool      // the view is complete, so waiting counts
+	queued   time.Time // the oldest change that no sync has taken; zero for none
+	families map[cluster.Family]*progress
+}
+
+type progress struct {
+	waiting time.Time // the oldest change that was taken but not written; zero for none
+	synced  time.Time
+}
+
+// NewStatus returns a Status that is unhealthy while a change has waited for
+// patience or longer.
+func NewStatus(families []cluster.Family, patience time.Duration) *Status {
+	s := &Status{patience: patience, families: map[cluster.Family]*progress{}}
+	for _, family := range families {
+		s.families[family] = &progress{}
+	}
+	return s
+}
+
+// Queued records that a change has arrived. Before the first sync it does not
+// count: restarting the proxy would not bring a slow API server back.
+func (s *Status) Queued() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.started && s.queued.IsZero() {
+		s.queued = time.Now()
+	}
+}
+
+// Syncing records that a sync is about to take all that has arrived.
+func (s *Status) Syncing() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.queued.IsZero() {
+		s.queued = time.Now()
+	}
+	for _, p := range s.families {
+		if p.waiting.IsZero() {
+			p.waiting = s.queued
+		}
+	}
+	s.started, s.queued = true, time.Time{}
+}
+
+// Synced records that the kernel holds all that was taken for a family.
+func (s *Status) Synced(family cluster.Family) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	*s.families[family] = progress{synced: time.Now()}
+}
+
+// report is the body of /healthz and /livez. Monitors depend on its keys.
+type report struct {
+	LastUpdated  time.Time               `json:"lastUpdated"`
+	CurrentTime  time.Time               `json:"currentTime"`
+	NodeEligible *bool                   `json:"nodeEligible,omitempty"`
+	Healthy      bool                    `json:"healthy"`
+	Status       map[string]familyReport `json:"status"`
+
+	ready bool
+}
+
+type familyReport struct {
+	LastUpdated time.Time `json:"lastUpdated"`
+	Healthy     bool      `json:"healthy"`
+}
+
+func (s *Status) report() report {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := report{CurrentTime: time.Now(), Healthy: true, Status: map[string]familyReport{}, ready: true}
+	overdue := func(since time.Time) bool { return !since.IsZero() && r.CurrentTime.Sub(since) >= s.patience }
+	for family, p := range s.families {
+		healthy := !overdue(p.waiting) && !overdue(s.queued)
+		r.Status[family.String()] = familyReport{p.synced, healthy}
+		r.Healthy = r.Healthy && healthy
+		r.ready = r.ready && !p.synced.IsZero()
+		if p.synced.After(r.LastUpdated) {
+			r.LastUpdated = p.synced
+		}
+	}
+	return r
+}
+
+// Handler serves /healthz, /livez and /readyz. The first also asks whether load
+// balancers may use this node.
+func (s *Status) Handler(eligible func() bool) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/healthz", func(w http.ResponseWriter, _ *http.Request) {
+		r := s.report()
+		r.NodeEligible = new(eligible())
+		r.send(w, r.Healthy && *r.NodeEligible, series.HealthzAnswers)
+	})
+	mux.HandleFunc("/livez", func(w http.ResponseWriter, _ *http.Request) {
+		r := s.report()
+		r.send(w, r.Healthy, series.LivezAnswers)
+	})
+	mux.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
+		ready := s.report().ready
+		answer(w, ready, []byte(`{"ready":`+strconv.FormatBool(ready)+`}`))
+	})
+	return mux
+}
+
+func (r report) send(w http.ResponseWriter, ok bool, answers *metrics.CounterVec) {
+	if ok {
+		r.LastUpdated = r.CurrentTime
+	}
+	body, err := json.Marshal(r)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	answers.WithLabelValues(strconv.Itoa(code(ok))).Inc()
+	answer(w, ok, body)
+}
+
+func answer(w http.ResponseWriter, ok bool, body []byte) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(code(ok))
+	_, _ = w.Write(body) // a client that has left needs no answer
+}
+
+func code(ok bool) int {
+	if ok {
+		return http.StatusOK
+	}
+	return http.StatusServiceUnavailable
+}

@@ -1,0 +1,176 @@
+// Package relay carries TCP NodePorts on the loopback addresses that the kernel
+// cannot translate: it never routes a packet from ::1 off the host.
+package relay
+
+import (
+	"errors"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/internal/metrics"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+const (
+	dialTimeout = 10 * time.Second
+	acceptPause = 100 * time.Millisecond // when the process is out of descriptors
+)
+
+// Set holds the relays of one family. It is for one goroutine.
+type Set struct {
+	family  cluster.Family
+	relays  map[netip.AddrPort]*relay
+	unbound map[netip.AddrPort]*relay
+}
+
+// NewSet returns a Set with no relays.
+func NewSet(family cluster.Family) *Set {
+	return &Set{family, map[netip.AddrPort]*relay{}, map[netip.AddrPort]*relay{}}
+}
+
+// Update follows changes, and retries the ports that could not be opened.
+// Connections that are open stay open.
+func (s *Set) Update(changes []plan.Change) {
+	wanted := map[netip.AddrPort]bool{}
+	for _, change := range changes {
+		for _, r := range s.relaysOf(change.New) {
+			wanted[r.Listen] = true
+			s.set(r)
+		}
+	}
+	for _, change := range changes {
+		for _, r := range s.relaysOf(change.Old) {
+			if !wanted[r.Listen] {
+				s.remove(r.Listen)
+			}
+		}
+	}
+	for addr, r := range s.unbound {
+		s.listen(addr, r)
+	}
+	metrics.RelayListeners.WithLabelValues(s.family.String()).Set(float64(len(s.relays) - len(s.unbound)))
+}
+
+// Close stops accepting connections.
+func (s *Set) Close() {
+	for addr := range s.relays {
+		s.remove(addr)
+	}
+}
+
+func (s *Set) relaysOf(service *plan.Service) []plan.Relay {
+	if service == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(service.Relays), func(r plan.Relay) bool {
+		return cluster.FamilyOf(r.Listen.Addr()) != s.family
+	})
+}
+
+func (s *Set) set(wanted plan.Relay) {
+	r := s.relays[wanted.Listen]
+	if r == nil {
+		r = &relay{}
+		s.relays[wanted.Listen], s.unbound[wanted.Listen] = r, r
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.plan = wanted
+}
+
+func (s *Set) remove(addr netip.AddrPort) {
+	if r := s.relays[addr]; r != nil && r.listener != nil {
+		_ = r.listener.Close()
+	}
+	delete(s.relays, addr)
+	delete(s.unbound, addr)
+}
+
+func (s *Set) listen(addr netip.AddrPort, r *relay) {
+	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
+	if err != nil {
+		metrics.RelayFailures.WithLabelValues(s.family.String()).Inc()
+		if !r.reported {
+			klog.ErrorS(err, "Cannot open a loopback NodePort; free the port or change the Service's nodePort")
+		}
+		r.reported = true
+		return
+	}
+	r.listener = listener
+	delete(s.unbound, addr)
+	go r.accept()
+}
+
+// relay is one port.
+type relay struct {
+	listener *net.TCPListener
+	reported bool
+
+	mu       sync.Mutex
+	plan     plan.Relay
+	pinned   netip.AddrPort
+	pinnedAt time.Time
+}
+
+func (r *relay) accept() {
+	for {
+		client, err := r.listener.AcceptTCP()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			klog.ErrorS(err, "Cannot accept a connection to a loopback NodePort")
+			time.Sleep(acceptPause)
+		default:
+			go carry(client, r.choose(time.Now()))
+		}
+	}
+}
+
+func (r *relay) choose(now time.Time) netip.AddrPort {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if now.Sub(r.pinnedAt) >= r.plan.Affinity || !slices.Contains(r.plan.Endpoints, r.pinned) {
+		r.pinned = r.plan.Endpoints[rand.IntN(len(r.plan.Endpoints))]
+	}
+	r.pinnedAt = now
+	return r.pinned
+}
+
+func carry(client *net.TCPConn, endpoint netip.AddrPort) {
+	defer client.Close()
+	conn, err := net.DialTimeout("tcp", endpoint.String(), dialTimeout)
+	if err != nil {
+		klog.V(2).InfoS("Cannot reach the endpoint of a loopback NodePort", "err", err)
+		_ = client.SetLinger(0) // a reset, as the kernel would have passed on
+		return
+	}
+	defer conn.Close()
+	server := conn.(*net.TCPConn)
+	var both sync.WaitGroup
+	both.Go(func() { pour(server, client) })
+	pour(client, server)
+	both.Wait()
+}
+
+// pour passes on a half-close, so that an answer can follow the end of a
+// request. It passes on a failure as a reset, so that a cut stream does not
+// look whole.
+func pour(to, from *net.TCPConn) {
+	if _, err := io.Copy(to, from); err == nil {
+		_ = to.CloseWrite()
+		return
+	}
+	for _, conn := range []*net.TCPConn{to, from} {
+		_ = conn.SetLinger(0)
+		_ = conn.Close()
+	}
+}

@@ -1,0 +1,55 @@
+// Package proxy runs a backend: it feeds the planner from a source, hands each
+// change of the plan to the backend, and owns all that surrounds the rules.
+package proxy
+
+import (
+	"context"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// Backend writes the plan of one IP family to one kind of kernel. Its methods
+// are called from one goroutine.
+type Backend interface {
+	// Sync makes the kernel match u. After an error the kernel's state counts
+	// as unknown, and the next update is Full. A nonzero again asks for
+	// another call, even if nothing changes.
+	Sync(ctx context.Context, u Update) (again time.Duration, err error)
+	// Close releases handles. Traffic keeps flowing.
+	Close() error
+}
+
+// Update is the wanted state, and how it differs from the last one that was
+// written. Both cover all families; a backend picks out its own.
+type Update struct {
+	Plan    *plan.Plan // valid until Sync returns
+	Changes []plan.Change
+
+	// Full says that the kernel may hold anything. It must be made to hold the
+	// Plan, with no gap in service.
+	Full bool
+	// Verify asks the backend to fail if its rules have gone.
+	Verify bool
+}
+
+// Driver is a kind of backend.
+type Driver struct {
+	Mode         string // such as "nftables"
+	Capabilities plan.Capabilities
+
+	// Open returns a backend, or says what the host lacks. It changes nothing.
+	Open func(*config.Config, cluster.Family) (Backend, error)
+	// Cleanup removes the rules of every family. It works after a crash, and
+	// when there are none.
+	Cleanup func() error
+}
+
+// Proxy is a backend with its settings.
+type Proxy struct {
+	Driver  Driver
+	Config  *config.Config
+	Version string // told to the API server
+}

@@ -1,0 +1,121 @@
+package proxy
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/internal/conntrack"
+	"github.com/kubeproxy/kube-proxy/shared/internal/health"
+	"github.com/kubeproxy/kube-proxy/shared/internal/host"
+	"github.com/kubeproxy/kube-proxy/shared/internal/kube"
+	"github.com/kubeproxy/kube-proxy/shared/internal/metrics"
+	"github.com/kubeproxy/kube-proxy/shared/internal/relay"
+	"github.com/kubeproxy/kube-proxy/shared/internal/source"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// lane carries updates to one family's backend and to all that follows its
+// rules. A failure in one lane does not hold up the other.
+type lane struct {
+	family  cluster.Family
+	backend Backend
+	status  *health.Status
+	flows   *conntrack.Cleaner
+	ports   *health.Ports
+	relays  *relay.Set
+
+	network  *plan.Network // as last written; nil before the first success
+	due      time.Time     // when to sync even if nothing changes; zero for never
+	backlog  *backlog      // nil unless the last write failed
+	dropping dropCount
+}
+
+func newLane(family cluster.Family, backend Backend, status *health.Status, events *kube.Recorder) *lane {
+	return &lane{
+		family: family, backend: backend, status: status,
+		flows:  conntrack.NewCleaner(family),
+		relays: relay.NewSet(family),
+		ports: health.NewPorts(family, status, func(s *plan.Service, err error) {
+			klog.ErrorS(err, "A load balancer cannot check this node", "service", s.Name)
+			events.Warn(s.Name, s.UID, "FailedToStartServiceHealthcheck", "Listen", err.Error())
+		}),
+	}
+}
+
+func (l *lane) close() {
+	l.ports.Close()
+	l.relays.Close()
+}
+
+func (l *lane) sync(ctx context.Context, u Update, triggers []source.Trigger) {
+	if l.backlog != nil {
+		l.backlog.add(u.Changes, triggers)
+		if time.Now().Before(l.due) {
+			return
+		}
+		u.Changes, triggers = l.backlog.all()
+	}
+	u.Full = l.backlog != nil || l.network == nil
+	if l.concernedBy(u) {
+		if err := l.write(ctx, u); err != nil {
+			l.fail(err, u.Changes, triggers)
+			return
+		}
+		l.observe(u.Changes, triggers)
+	}
+	l.ports.Update(l.network, u.Changes)
+	l.relays.Update(u.Changes)
+	l.status.Synced(l.family)
+	metrics.LastSync.WithLabelValues(l.family.String()).SetToCurrentTime()
+}
+
+func (l *lane) concernedBy(u Update) bool {
+	inFamily := func(s *plan.Service) bool {
+		return s != nil && slices.ContainsFunc(s.Ports, func(p plan.Port) bool { return p.Family == l.family })
+	}
+	return u.Full || u.Verify || u.Plan.Networks[l.family] != l.network ||
+		(!l.due.IsZero() && !time.Now().Before(l.due)) ||
+		slices.ContainsFunc(u.Changes, func(c plan.Change) bool { return inFamily(c.Old) || inFamily(c.New) })
+}
+
+func (l *lane) write(ctx context.Context, u Update) error {
+	network := u.Plan.Networks[l.family]
+	var again time.Duration
+	// Flows are cleaned after the rules, or the next packet would bring the
+	// stale record back.
+	err := l.flows.Follow(network, u.Changes, func() (err error) {
+		defer l.observeWrite(u, time.Now())
+		if again, err = l.backend.Sync(ctx, u); err == nil && u.Full && len(network.NodePorts.Loopback) > 0 {
+			return host.RouteLoopback.Apply()
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if l.backlog != nil {
+		l.flows.Recheck(u.Plan)
+	}
+	if u.Full {
+		klog.InfoS("Wrote all rules", "family", l.family)
+	}
+	l.network, l.backlog, l.due = network, nil, time.Time{}
+	if again > 0 {
+		l.due = time.Now().Add(again)
+	}
+	return nil
+}
+
+func (l *lane) fail(err error, changes []plan.Change, triggers []source.Trigger) {
+	if l.backlog == nil {
+		l.backlog = newBacklog()
+		l.backlog.add(changes, triggers)
+	}
+	pause := l.backlog.nextPause()
+	l.due = time.Now().Add(pause)
+	klog.ErrorS(err, "The kernel does not hold the wanted rules; all will be written again", "family", l.family, "in", pause)
+}

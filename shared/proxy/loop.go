@@ -1,0 +1,121 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/internal/health"
+	"github.com/kubeproxy/kube-proxy/shared/internal/kube"
+	"github.com/kubeproxy/kube-proxy/shared/internal/source"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// reminderPeriod is how often to say that the proxy has nothing to work from.
+const reminderPeriod = 10 * time.Second
+
+// loop decides when to sync.
+type loop struct {
+	config   *config.Config
+	store    *source.Store
+	planner  *plan.Planner
+	status   *health.Status
+	events   *kube.Recorder
+	lanes    []*lane
+	unusable map[cluster.Family]error
+	warned   []string // what is known to be amiss with this node
+}
+
+func (l *loop) run(ctx context.Context) error {
+	if !l.awaitView(ctx) {
+		return nil
+	}
+	changes, triggers := l.take()
+	if err := l.checkPrimaryFamily(changes.Node); err != nil {
+		return err
+	}
+	audit := time.NewTicker(l.config.SyncPeriod)
+	defer audit.Stop()
+	for verify := false; ; changes, triggers = l.take() {
+		started := time.Now()
+		l.sync(ctx, changes, triggers, verify)
+		sleep(ctx, time.Until(started.Add(l.config.MinSyncPeriod)))
+
+		verify = false
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-l.store.Changed():
+		case <-l.nextDue():
+		case <-audit.C:
+			verify = true
+		}
+	}
+}
+
+// awaitView keeps the old rules in force until every object has been listed.
+// Writing sooner would cut off each Service that has not been seen yet.
+func (l *loop) awaitView(ctx context.Context) bool {
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-l.store.Complete():
+			return true
+		case <-time.After(reminderPeriod):
+			klog.Warning("Still waiting for the API server to list Services, EndpointSlices and Nodes; the check command says why")
+		}
+	}
+}
+
+func (l *loop) take() (cluster.Changes, []source.Trigger) {
+	l.status.Syncing()
+	return l.store.Take()
+}
+
+func (l *loop) checkPrimaryFamily(node cluster.Node) error {
+	if ips := slices.Concat(l.config.NodeIPs, node.IPs); len(ips) > 0 {
+		family := cluster.FamilyOf(ips[0])
+		if why := l.unusable[family]; why != nil {
+			return fmt.Errorf("this node's primary address is %s, but %s cannot be served: %w", ips[0], family, why)
+		}
+	}
+	return nil
+}
+
+func (l *loop) sync(ctx context.Context, c cluster.Changes, triggers []source.Trigger, verify bool) {
+	update := Update{Changes: l.planner.Apply(c), Plan: l.planner.Plan(), Verify: verify}
+	for _, lane := range l.lanes {
+		lane.sync(ctx, update, triggers)
+	}
+	l.reportServices(update.Changes)
+	l.reportNode(update.Plan)
+}
+
+// nextDue delivers when some lane wants a call; it is nil if none does.
+func (l *loop) nextDue() <-chan time.Time {
+	var first time.Time
+	for _, lane := range l.lanes {
+		if !lane.due.IsZero() && (first.IsZero() || lane.due.Before(first)) {
+			first = lane.due
+		}
+	}
+	if first.IsZero() {
+		return nil
+	}
+	return time.After(time.Until(first))
+}
+
+func sleep(ctx context.Context, d time.Duration) {
+	if d > 0 {
+		select {
+		case <-ctx.Done():
+		case <-time.After(d):
+		}
+	}
+}

@@ -1,0 +1,53 @@
+package proxy
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/internal/host"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+func (p Proxy) planOptions(families []cluster.Family) plan.Options {
+	c := p.Config
+	return plan.Options{
+		NodeName:   c.NodeName,
+		NodeIPs:    c.NodeIPs,
+		Families:   families,
+		Pods:       plan.PodMatch{Sources: c.ClusterCIDRs, Interface: c.BridgeInterface, InterfacePrefix: c.InterfacePrefix},
+		PodsByNode: c.DetectLocal == config.NodeCIDR,
+		NodePorts: plan.NodePortSelector{
+			Primary: slices.Contains(c.NodePortAddresses, config.AddressChoice{Keyword: config.Primary}),
+			Ranges:  ranges(c.NodePortAddresses),
+		},
+		MasqueradeAll:  c.MasqueradeAll,
+		ExternalIPs:    ranges(c.ExternalIPRanges),
+		RoutesLoopback: host.RoutesLoopback(),
+		Capabilities:   p.Driver.Capabilities,
+	}
+}
+
+var keywordRanges = map[config.Keyword][]netip.Prefix{
+	config.All:       {netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")},
+	config.Localhost: {netip.MustParsePrefix("127.0.0.0/8"), netip.MustParsePrefix("::1/128")},
+}
+
+func ranges(choices []config.AddressChoice) []netip.Prefix {
+	var all []netip.Prefix
+	for _, choice := range choices {
+		if choice.Keyword == "" {
+			all = append(all, choice.Range)
+		}
+		all = append(all, keywordRanges[choice.Keyword]...)
+	}
+	return all
+}
+
+// needsLoopbackRouting asks the planner, whose answer depends on no object.
+func (p Proxy) needsLoopbackRouting() bool {
+	planner := plan.NewPlanner(p.planOptions([]cluster.Family{cluster.IPv4}))
+	planner.Apply(cluster.Changes{})
+	return len(planner.Plan().Networks[cluster.IPv4].NodePorts.Loopback) > 0
+}

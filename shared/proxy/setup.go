@@ -1,0 +1,119 @@
+package proxy
+
+import (
+	"cmp"
+	"fmt"
+
+	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/internal/conntrack"
+	"github.com/kubeproxy/kube-proxy/shared/internal/host"
+)
+
+// kernel holds a backend for each family that the host can serve, and the
+// reason for each that it cannot.
+type kernel struct {
+	backends map[cluster.Family]Backend
+	unusable map[cluster.Family]error
+}
+
+var allFamilies = []cluster.Family{cluster.IPv4, cluster.IPv6}
+
+func (p Proxy) openFamilies() kernel {
+	k := kernel{map[cluster.Family]Backend{}, map[cluster.Family]error{}}
+	for _, family := range allFamilies {
+		if backend, err := p.openFamily(family); err != nil {
+			k.unusable[family] = err
+		} else {
+			k.backends[family] = backend
+		}
+	}
+	return k
+}
+
+func (p Proxy) openFamily(family cluster.Family) (Backend, error) {
+	if family == cluster.IPv6 {
+		if err := host.CheckIPv6(); err != nil {
+			return nil, err
+		}
+	}
+	return p.Driver.Open(p.Config, family)
+}
+
+// openKernel fails unless some family can be served.
+func (p Proxy) openKernel() (kernel, error) {
+	k := p.openFamilies()
+	if len(k.backends) == 0 {
+		return k, k.unusable[cluster.IPv4]
+	}
+	if err := conntrack.Check(); err != nil {
+		k.close()
+		return k, err
+	}
+	for family, why := range k.unusable {
+		klog.InfoS("Not serving an IP family", "family", family, "reason", why)
+	}
+	return k, nil
+}
+
+func (k kernel) close() {
+	for family, backend := range k.backends {
+		if err := backend.Close(); err != nil {
+			klog.ErrorS(err, "Cannot close the backend", "family", family)
+		}
+	}
+}
+
+// prepareHost comes after openKernel, which makes the kernel load conntrack
+// and so brings its settings into being.
+func (p Proxy) prepareHost() error {
+	if err := host.SetOOMScore(p.Config.OOMScoreAdj); err != nil {
+		klog.InfoS("Keeping the OOM score that the process was given", "reason", err)
+	}
+	// The first sync sets this one, once its guard is in place.
+	if p.needsLoopbackRouting() {
+		if err := host.RouteLoopback.Check(); err != nil {
+			return err
+		}
+	}
+	return p.tuneConntrack()
+}
+
+func (p Proxy) tuneConntrack() error {
+	for _, sysctl := range host.ConntrackSysctls(p.Config.Conntrack) {
+		err := sysctl.Apply()
+		if err != nil && !sysctl.HostWide {
+			return err
+		}
+		if err != nil {
+			klog.Warningf("Keeping the size of the conntrack table: %v", err)
+		}
+	}
+	return nil
+}
+
+// Init does the set-up that needs more than CAP_NET_ADMIN, and writes no rule.
+func (p Proxy) Init() error {
+	k, err := p.openKernel()
+	if err != nil {
+		return err
+	}
+	defer k.close()
+	if p.needsLoopbackRouting() {
+		return cmp.Or(p.tuneConntrack(), host.RouteLoopback.Apply())
+	}
+	return p.tuneConntrack()
+}
+
+// Cleanup removes the backend's rules. It leaves the kernel's settings, since
+// other software may have come to rely on them.
+func (p Proxy) Cleanup() error {
+	if err := p.Driver.Cleanup(); err != nil {
+		return fmt.Errorf("cannot remove the %s rules: %w", p.Driver.Mode, err)
+	}
+	if host.RoutesLoopback() {
+		klog.Warning("net.ipv4.conf.all.route_localnet is 1, and the rule that kept other hosts from 127.0.0.0/8 has gone; set it to 0 unless other software needs it")
+	}
+	return nil
+}
