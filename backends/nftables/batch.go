@@ -1,0 +1,169 @@
+//go:build linux
+
+package nftables
+
+import (
+	"encoding/binary"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// maxElementBytes keeps a list of elements within an attribute's 16-bit length.
+const maxElementBytes = 60_000
+
+// batch is a run of messages about one table. A message's sequence number is
+// its place in ops, counted from one.
+type batch struct {
+	family cluster.Family
+	table  string
+	attributes
+	ops []operation
+}
+
+// operation says where a message starts and, for an error, what it does.
+type operation struct {
+	start        int
+	verb, object string
+}
+
+func newBatch(family cluster.Family, table string) *batch {
+	return &batch{family: family, table: table}
+}
+
+// appendHeader appends a netlink header and a struct nfgenmsg.
+func appendHeader(to []byte, kind, flags uint16, sequence uint32, family byte, subsystem uint16) []byte {
+	const size = unix.SizeofNlMsghdr + 4
+	to = binary.NativeEndian.AppendUint32(to, size)
+	to = binary.NativeEndian.AppendUint16(to, kind)
+	to = binary.NativeEndian.AppendUint16(to, unix.NLM_F_REQUEST|flags)
+	to = binary.NativeEndian.AppendUint32(to, sequence)
+	to = binary.NativeEndian.AppendUint32(to, 0)
+	return binary.BigEndian.AppendUint16(append(to, family, unix.NFNETLINK_V0), subsystem)
+}
+
+// message appends a message. In every kind, attribute 1 names the table.
+func (b *batch) message(kind, flags uint16, verb, object string, fill func()) {
+	start := len(b.attributes)
+	b.ops = append(b.ops, operation{start, verb, object})
+	b.attributes = appendHeader(b.attributes, unix.NFNL_SUBSYS_NFTABLES<<8|kind, flags, uint32(len(b.ops)), nfproto(b.family), 0)
+	b.text(unix.NFTA_TABLE_NAME, b.table)
+	fill()
+	binary.NativeEndian.PutUint32(b.attributes[start:], uint32(len(b.attributes)-start))
+}
+
+func (b *batch) named(kind uint16, verb string, attribute uint16, name string) {
+	b.message(kind, 0, verb, name, func() { b.text(attribute, name) })
+}
+
+// addTable also wakes a table that someone has made dormant.
+func (b *batch) addTable() {
+	b.message(unix.NFT_MSG_NEWTABLE, unix.NLM_F_CREATE, "add table", b.table, func() { b.number(unix.NFTA_TABLE_FLAGS, 0) })
+}
+
+// deleteTable adds the table first, so that it is no error if there is none.
+func (b *batch) deleteTable() {
+	b.message(unix.NFT_MSG_NEWTABLE, unix.NLM_F_CREATE, "add table", b.table, func() {})
+	b.message(unix.NFT_MSG_DELTABLE, 0, "delete table", b.table, func() {})
+}
+
+func (b *batch) addChain(c chain) {
+	b.message(unix.NFT_MSG_NEWCHAIN, unix.NLM_F_CREATE, "add chain", c.name, func() {
+		b.text(unix.NFTA_CHAIN_NAME, c.name)
+		if c.hook != nil {
+			b.text(unix.NFTA_CHAIN_TYPE, c.hook.kind)
+			hook := b.nest(unix.NFTA_CHAIN_HOOK)
+			b.number(unix.NFTA_HOOK_HOOKNUM, c.hook.number)
+			b.number(unix.NFTA_HOOK_PRIORITY, uint32(c.hook.priority))
+			b.close(hook)
+		}
+	})
+}
+
+func (b *batch) flushChain(name string) {
+	b.named(unix.NFT_MSG_DELRULE, "flush chain", unix.NFTA_RULE_CHAIN, name)
+}
+
+func (b *batch) deleteChain(name string) {
+	b.named(unix.NFT_MSG_DELCHAIN, "delete chain", unix.NFTA_CHAIN_NAME, name)
+}
+
+// setRules replaces a chain's rules.
+func (b *batch) setRules(c chain) {
+	b.flushChain(c.name)
+	for _, r := range c.rules {
+		b.message(unix.NFT_MSG_NEWRULE, unix.NLM_F_CREATE|unix.NLM_F_APPEND, "add a rule to", c.name, func() {
+			b.text(unix.NFTA_RULE_CHAIN, c.name)
+			b.bytes(unix.NFTA_RULE_EXPRESSIONS|unix.NLA_F_NESTED, r)
+		})
+	}
+}
+
+// addSet leaves an identical set, and its elements, as they are.
+func (b *batch) addSet(w words, id setID, size int) {
+	def, name := id.definition(), w.setName(id)
+	b.message(unix.NFT_MSG_NEWSET, unix.NLM_F_CREATE, "add set", name, func() {
+		b.text(unix.NFTA_SET_NAME, name)
+		b.number(unix.NFTA_SET_ID, uint32(len(b.ops)))
+		b.number(unix.NFTA_SET_KEY_TYPE, w.typeOf(def.key))
+		b.number(unix.NFTA_SET_KEY_LEN, w.width(def.key...))
+		var flags uint32
+		if id.filledByKernel() {
+			flags = unix.NFT_SET_TIMEOUT | unix.NFT_SET_EVAL
+		}
+		if def.holdsJumps {
+			flags |= unix.NFT_SET_MAP
+			b.number(unix.NFTA_SET_DATA_TYPE, unix.NFT_DATA_VERDICT)
+		} else if len(def.value) > 0 {
+			flags |= unix.NFT_SET_MAP
+			b.number(unix.NFTA_SET_DATA_TYPE, w.typeOf(def.value))
+			b.number(unix.NFTA_SET_DATA_LEN, w.width(def.value...))
+		}
+		b.number(unix.NFTA_SET_FLAGS, flags)
+		description := b.nest(unix.NFTA_SET_DESC)
+		b.number(unix.NFTA_SET_DESC_SIZE, uint32(size))
+		b.close(description)
+		if notes := w.notes(def); notes != nil {
+			b.bytes(unix.NFTA_SET_USERDATA, notes)
+		}
+	})
+}
+
+func (b *batch) flushSet(name string) {
+	b.named(unix.NFT_MSG_DELSETELEM, "flush set", unix.NFTA_SET_ELEM_LIST_SET, name)
+}
+
+func (b *batch) deleteSet(name string) {
+	b.named(unix.NFT_MSG_DELSET, "delete set", unix.NFTA_SET_NAME, name)
+}
+
+func (b *batch) addElements(set string, elements attributes) {
+	b.elements(unix.NFT_MSG_NEWSETELEM, unix.NLM_F_CREATE, "add elements to", set, elements)
+}
+
+func (b *batch) deleteElements(set string, elements attributes) {
+	b.elements(unix.NFT_MSG_DELSETELEM, 0, "delete elements from", set, elements)
+}
+
+func (b *batch) elements(kind, flags uint16, verb, set string, elements attributes) {
+	for len(elements) > 0 {
+		n := 0
+		for n < len(elements) && n < maxElementBytes {
+			n += int(binary.NativeEndian.Uint16(elements[n:]))
+		}
+		b.message(kind, flags, verb, set, func() {
+			b.text(unix.NFTA_SET_ELEM_LIST_SET, set)
+			b.bytes(unix.NFTA_SET_ELEM_LIST_ELEMENTS|unix.NLA_F_NESTED, elements[:n])
+		})
+		elements = elements[n:]
+	}
+}
+
+// span returns the messages from one place in ops up to another.
+func (b *batch) span(from, to int) []byte {
+	if to == len(b.ops) {
+		return b.attributes[b.ops[from].start:]
+	}
+	return b.attributes[b.ops[from].start:b.ops[to].start]
+}

@@ -1,0 +1,174 @@
+//go:build linux
+
+package nftables
+
+import (
+	"net/netip"
+
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// A set is given a size, which makes it a fixed hash table that loads three
+// times as fast as a growing one. The size is also a hard limit, so it is twice
+// what is needed, and the table is rebuilt when that is used up.
+const (
+	minSetSize = 1024
+	maxPins    = 1 << 18
+)
+
+// contents is our record of what the table holds.
+type contents struct {
+	words
+	network *plan.Network
+	sets    map[setID]*set
+	chains  map[string]chain // those of the layout
+
+	slots   map[listKey][]netip.AddrPort // the order that the kernel has
+	arrived map[listKey][]netip.AddrPort // for lists with chains of their own, the oldest first
+	users   map[sharedAddr]int
+}
+
+type set struct {
+	count int // of elements or, for one that the kernel fills, of users
+	size  int // zero until it has been created
+}
+
+// listKey is one endpoint list of one frontend.
+type listKey struct {
+	plan.Key
+	verdict plan.Verdict
+}
+
+func (k listKey) list() list { return list{doorOf(k.Key), k.verdict} }
+
+// sharedAddr is an element that several Services may want.
+type sharedAddr struct {
+	kind setKind
+	addr netip.Addr
+}
+
+func newContents(w words) *contents {
+	return &contents{
+		words:   w,
+		sets:    map[setID]*set{},
+		slots:   map[listKey][]netip.AddrPort{},
+		arrived: map[listKey][]netip.AddrPort{},
+		users:   map[sharedAddr]int{},
+	}
+}
+
+func (c *contents) pinSets() (names []string) {
+	for id := range c.sets {
+		if id.filledByKernel() {
+			names = append(names, c.setName(id))
+		}
+	}
+	return names
+}
+
+// element is one entry of a set. It has at most one of value, jump and comment.
+type element struct {
+	set     setID
+	key     tuple
+	value   tuple
+	jump    string
+	comment string
+}
+
+// edit changes the contents, and collects what must be written to match.
+type edit struct {
+	*contents
+	deltas     map[setID]*delta
+	ownChains  []chainEdit
+	newNetwork bool
+}
+
+// delta holds the encoded changes of one set.
+type delta struct {
+	*set
+	deletes, adds attributes
+}
+
+// chainEdit is a chain to write or, if it has no rules, to delete.
+type chainEdit struct {
+	chain
+	isNew bool
+}
+
+func newEdit(c *contents) *edit { return &edit{contents: c, deltas: map[setID]*delta{}} }
+
+func (e *edit) delta(id setID) *delta {
+	d := e.deltas[id]
+	if d == nil {
+		if e.sets[id] == nil {
+			e.sets[id] = &set{}
+		}
+		d = &delta{set: e.sets[id]}
+		e.deltas[id] = d
+	}
+	return d
+}
+
+func (d *delta) add(el *element) {
+	d.count++
+	if !el.set.filledByKernel() {
+		d.adds.element(el)
+	}
+}
+
+// remove takes effect before all adds, so it must be for what the kernel holds.
+func (d *delta) remove(el *element) {
+	d.count--
+	if !el.set.filledByKernel() {
+		d.deletes.element(&element{key: el.key})
+	}
+}
+
+// replace writes the difference between two groups of elements.
+func (e *edit) replace(old, now []element) {
+	left := make(map[element]bool, len(old))
+	for _, el := range old {
+		left[el] = true
+	}
+	for _, el := range now {
+		if left[el] {
+			delete(left, el)
+		} else {
+			e.delta(el.set).add(&el)
+		}
+	}
+	for el := range left {
+		e.delta(el.set).remove(&el)
+	}
+}
+
+// share counts users of the addresses that are of this family. All gains of an
+// edit must come before its losses.
+func (e *edit) share(kind setKind, addrs []netip.Addr, change int) {
+	for _, addr := range addrs {
+		if uint32(addr.BitLen()) != 8*e.addrLen() {
+			continue
+		}
+		key, el := sharedAddr{kind, addr}, element{set: setID{kind: kind}, key: tuple{}.addr(addr)}
+		if kind == hairpinSet {
+			el.key = el.key.addr(addr)
+		}
+		if e.users[key] == 0 {
+			e.delta(el.set).add(&el)
+		}
+		if e.users[key] += change; e.users[key] == 0 {
+			delete(e.users, key)
+			e.delta(el.set).remove(&el)
+		}
+	}
+}
+
+// overflows reports whether some set has outgrown its size.
+func (e *edit) overflows() bool {
+	for id, d := range e.deltas {
+		if d.size > 0 && d.count > d.size && !id.filledByKernel() {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,75 @@
+//go:build linux
+
+package nftables
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
+)
+
+// Driver returns the nftables backend.
+func Driver() proxy.Driver {
+	return proxy.Driver{
+		Mode: "nftables",
+		Capabilities: plan.Capabilities{
+			RejectsWrongPort:  true,
+			DropsUnassigned:   true,
+			LoopbackNodePorts: true,
+			PinsAddressOnly:   true,
+		},
+		Open: func(c *config.Config, family cluster.Family) (proxy.Backend, error) {
+			return open(family, 1<<c.MasqueradeBit)
+		},
+		Cleanup: cleanup,
+	}
+}
+
+func open(family cluster.Family, mark uint32) (*table, error) {
+	c, err := dial()
+	if err != nil {
+		return nil, err
+	}
+	t := &table{conn: c, words: words{family: family, mark: mark}}
+	if t.writesHeaders, err = probe(c, t.words); err != nil {
+		return nil, errors.Join(err, c.close())
+	}
+	return t, nil
+}
+
+func cleanup() error {
+	c, err := dial()
+	if err != nil {
+		return err
+	}
+	for _, family := range []cluster.Family{cluster.IPv4, cluster.IPv6} {
+		b := newBatch(family, tableName)
+		b.deleteTable()
+		// A kernel without the family has no such table either.
+		if failure := c.commit(b); !errors.Is(failure, unix.EOPNOTSUPP) && !errors.Is(failure, unix.EAFNOSUPPORT) && err == nil {
+			err = failure
+		}
+	}
+	return errors.Join(err, c.close())
+}
+
+// Dashboards depend on these names.
+var (
+	syncFailures = failureCounter("kubeproxy_sync_proxy_rules_nftables_sync_failures_total",
+		"Syncs that failed, or found the rules gone.")
+	cleanupFailures = failureCounter("kubeproxy_sync_proxy_rules_nftables_cleanup_failures_total",
+		"Failed removals of chains and sets that are no longer in use.")
+)
+
+func failureCounter(name, help string) *metrics.CounterVec {
+	counter := metrics.NewCounterVec(&metrics.CounterOpts{Name: name, Help: help}, []string{"ip_family"})
+	legacyregistry.MustRegister(counter)
+	return counter
+}

@@ -1,0 +1,120 @@
+//go:build linux
+
+package nftables
+
+import (
+	"encoding/binary"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// This file and batch.go hold what google/nftables cannot do for us. It loses
+// elements in silence once a list passes 64 KiB, asks for an acknowledgement of
+// every message, allocates for every attribute, cannot write the notes that nft
+// needs to print a set, and leaves parts out of two expressions.
+
+// attributes is a run of netlink attributes.
+type attributes []byte
+
+// open starts an attribute, which close must be given the result to end.
+func (a *attributes) open(kind uint16) (start int) {
+	start = len(*a)
+	*a = binary.NativeEndian.AppendUint16(append(*a, 0, 0), kind)
+	return start
+}
+
+func (a *attributes) nest(kind uint16) (start int) { return a.open(kind | unix.NLA_F_NESTED) }
+
+func (a *attributes) close(start int) {
+	binary.NativeEndian.PutUint16((*a)[start:], uint16(len(*a)-start))
+	for len(*a)%unix.NLA_ALIGNTO != 0 {
+		*a = append(*a, 0)
+	}
+}
+
+func (a *attributes) bytes(kind uint16, data []byte) {
+	start := a.open(kind)
+	*a = append(*a, data...)
+	a.close(start)
+}
+
+func (a *attributes) text(kind uint16, s string) {
+	start := a.open(kind)
+	*a = append(append(*a, s...), 0)
+	a.close(start)
+}
+
+func (a *attributes) number(kind uint16, n uint32) {
+	start := a.open(kind)
+	*a = binary.BigEndian.AppendUint32(*a, n)
+	a.close(start)
+}
+
+// element appends one element of a set. Only its key is needed to delete it.
+func (a *attributes) element(e *element) {
+	whole := a.nest(unix.NFTA_LIST_ELEM)
+	a.value(unix.NFTA_SET_ELEM_KEY, e.key.slice())
+	if e.value.len > 0 {
+		a.value(unix.NFTA_SET_ELEM_DATA, e.value.slice())
+	}
+	if e.jump != "" {
+		data := a.nest(unix.NFTA_SET_ELEM_DATA)
+		verdict := a.nest(unix.NFTA_DATA_VERDICT)
+		a.number(unix.NFTA_VERDICT_CODE, unix.NFT_JUMP&0xffffffff)
+		a.text(unix.NFTA_VERDICT_CHAIN, e.jump)
+		a.close(verdict)
+		a.close(data)
+	}
+	if e.comment != "" {
+		a.bytes(unix.NFTA_SET_ELEM_USERDATA, note(noteComment, []byte(e.comment+"\x00")))
+	}
+	a.close(whole)
+}
+
+func (a *attributes) value(kind uint16, data []byte) {
+	start := a.nest(kind)
+	a.bytes(unix.NFTA_DATA_VALUE, data)
+	a.close(start)
+}
+
+func expression(name string, fill func(*attributes)) statement {
+	var a attributes
+	whole := a.nest(unix.NFTA_LIST_ELEM)
+	a.text(unix.NFTA_EXPR_NAME, name)
+	data := a.nest(unix.NFTA_EXPR_DATA)
+	fill(&a)
+	a.close(data)
+	a.close(whole)
+	return statement(a)
+}
+
+// loadOriginal reads conntrack's record of what the client sent. The library
+// omits the direction for these keys, and the kernel then refuses the rule.
+func loadOriginal(reg, key uint32) statement {
+	return expression("ct", func(a *attributes) {
+		a.number(unix.NFTA_CT_DREG, reg)
+		a.number(unix.NFTA_CT_KEY, key)
+		a.bytes(unix.NFTA_CT_DIRECTION, []byte{0})
+	})
+}
+
+// writeDestAddr puts the first register into the packet. For IPv6 the library
+// drops the flag that mends the TCP or UDP checksum, a fault that checksum
+// offload hides on veth.
+func (w words) writeDestAddr() statement {
+	return expression("payload", func(a *attributes) {
+		a.number(unix.NFTA_PAYLOAD_SREG, first)
+		a.number(unix.NFTA_PAYLOAD_BASE, unix.NFT_PAYLOAD_NETWORK_HEADER)
+		a.number(unix.NFTA_PAYLOAD_OFFSET, w.addrOffset(destAddr))
+		a.number(unix.NFTA_PAYLOAD_LEN, w.addrLen())
+		a.number(unix.NFTA_PAYLOAD_CSUM_TYPE, pick(w.family, unix.NFT_PAYLOAD_CSUM_INET, unix.NFT_PAYLOAD_CSUM_NONE))
+		a.number(unix.NFTA_PAYLOAD_CSUM_OFFSET, pick(w.family, 10, 0))
+		a.number(unix.NFTA_PAYLOAD_CSUM_FLAGS, unix.NFT_PAYLOAD_L4CSUM_PSEUDOHDR)
+	})
+}
+
+func nfproto(family cluster.Family) byte {
+	return byte(pick(family, unix.NFPROTO_IPV4, unix.NFPROTO_IPV6))
+}

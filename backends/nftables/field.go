@@ -1,0 +1,171 @@
+//go:build linux
+
+package nftables
+
+import (
+	"encoding/binary"
+	"net/netip"
+
+	"github.com/google/nftables/expr"
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// field is something about a packet that a rule can put into a key.
+type field struct {
+	kind fieldKind
+	n    uint32
+}
+
+type fieldKind uint8
+
+const (
+	sourceAddrField fieldKind = iota
+	destAddrField
+	protocolField
+	destPortField
+	clientAddrField
+	askedAddrField
+	askedPortField
+	slotField
+	constantField
+)
+
+var (
+	sourceAddr = field{kind: sourceAddrField}
+	destAddr   = field{kind: destAddrField}
+	protocol   = field{kind: protocolField}
+	destPort   = field{kind: destPortField}
+
+	// As the client sent them, from conntrack.
+	clientAddr = field{kind: clientAddrField}
+	askedAddr  = field{kind: askedAddrField}
+	askedPort  = field{kind: askedPortField}
+)
+
+// sourceRange is the source address, cut to a prefix length.
+func sourceRange(bits int) field { return field{sourceAddrField, uint32(bits)} }
+
+// slot is a random number below n.
+func slot(n int) field { return field{slotField, uint32(n)} }
+
+// constant is n. It is a counter that wraps at once, because nft cannot print a
+// key that has a literal in it.
+func constant(n uint32) field { return field{constantField, n} }
+
+func (f field) isAddr() bool {
+	return f.kind == sourceAddrField || f.kind == destAddrField || f.kind == clientAddrField || f.kind == askedAddrField
+}
+
+func (w words) addrLen() uint32 {
+	if w.family == cluster.IPv4 {
+		return 4
+	}
+	return 16
+}
+
+// width is the bytes that fields take in a key, where each is padded to four.
+func (w words) width(fields ...field) (n uint32) {
+	for _, f := range fields {
+		if f.isAddr() {
+			n += w.addrLen()
+		} else {
+			n += 4
+		}
+	}
+	return n
+}
+
+// register returns the register that starts at a byte offset.
+func register(offset uint32) uint32 { return unix.NFT_REG32_00 + offset/4 }
+
+var first = register(0)
+
+// load puts fields side by side, from the first register on.
+func (w words) load(fields ...field) (s statement) {
+	for i, f := range fields {
+		s = append(s, w.loadAt(register(w.width(fields[:i]...)), f)...)
+	}
+	return s
+}
+
+func (w words) loadAt(reg uint32, f field) statement {
+	switch f.kind {
+	case sourceAddrField, destAddrField:
+		s := w.encode(&expr.Payload{DestRegister: reg, Base: expr.PayloadBaseNetworkHeader, Offset: w.addrOffset(f), Len: w.addrLen()})
+		if f.n > 0 {
+			s = append(s, w.keepBits(reg, int(f.n))...)
+		}
+		return s
+	case protocolField:
+		return w.encode(&expr.Meta{Key: expr.MetaKeyL4PROTO, Register: reg})
+	case destPortField:
+		return w.encode(&expr.Payload{DestRegister: reg, Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2})
+	case clientAddrField:
+		return loadOriginal(reg, pick(w.family, unix.NFT_CT_SRC_IP, unix.NFT_CT_SRC_IP6))
+	case askedAddrField:
+		return loadOriginal(reg, pick(w.family, unix.NFT_CT_DST_IP, unix.NFT_CT_DST_IP6))
+	case askedPortField:
+		return loadOriginal(reg, unix.NFT_CT_PROTO_DST)
+	case slotField:
+		return w.encode(&expr.Numgen{Register: reg, Type: unix.NFT_NG_RANDOM, Modulus: f.n})
+	default:
+		return w.encode(&expr.Numgen{Register: reg, Type: unix.NFT_NG_INCREMENTAL, Modulus: 1, Offset: f.n})
+	}
+}
+
+// addrOffset is where an address lies in the IP header.
+func (w words) addrOffset(f field) uint32 {
+	if f.kind == sourceAddrField {
+		return pick(w.family, 12, 8)
+	}
+	return pick(w.family, 16, 24)
+}
+
+func pick(family cluster.Family, v4, v6 uint32) uint32 {
+	if family == cluster.IPv4 {
+		return v4
+	}
+	return v6
+}
+
+// tuple is a key or a value as the kernel compares it: the bytes that load
+// leaves in the registers.
+type tuple struct {
+	len   uint8
+	bytes [40]byte // the widest is an IPv6 frontend and an address
+}
+
+func (t *tuple) slice() []byte { return t.bytes[:t.len] }
+
+func (t tuple) addr(a netip.Addr) tuple {
+	bytes := a.As16()
+	t.len += uint8(copy(t.bytes[t.len:], bytes[16-a.BitLen()/8:]))
+	return t
+}
+
+func (t tuple) port(p uint16) tuple {
+	binary.BigEndian.PutUint16(t.bytes[t.len:], p)
+	t.len += 4
+	return t
+}
+
+// slot is in the host's byte order, unlike all that comes from the packet.
+func (t tuple) slot(i int) tuple {
+	binary.NativeEndian.PutUint32(t.bytes[t.len:], uint32(i))
+	t.len += 4
+	return t
+}
+
+func frontendTuple(k plan.Key) (t tuple) {
+	if k.Addr.IsValid() {
+		t = t.addr(k.Addr)
+	}
+	t.bytes[t.len] = byte(k.Protocol)
+	t.len += 4
+	return t.port(k.Port)
+}
+
+func endpointTuple(e netip.AddrPort) tuple { return tuple{}.addr(e.Addr()).port(e.Port()) }

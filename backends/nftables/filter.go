@@ -1,0 +1,85 @@
+//go:build linux
+
+package nftables
+
+import (
+	"slices"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+const refuseChain = "refuse"
+
+func refuses(r plan.Route) bool { return r.Verdict == plan.Drop || r.Verdict == plan.Reject }
+
+// filters lays out what happens to new connections that nobody has translated.
+// Every packet meets these chains, so each starts by letting the rest go.
+func (l *layout) filters(remember string) {
+	// A TCP client acts on a reset at once; it takes ICMPv6 as a hint, and tries again.
+	l.add(refuseChain, rule(l.protocolIs(cluster.TCP), l.reset()), l.portUnreachable())
+
+	anyone, own := l.dispatch("unserved", l.unserved)
+	unclaimed := l.jumpIf(l.addUnlessEmpty("unclaimed", l.unclaimed()))
+	check := func(name string, rules ...[]statement) []statement {
+		return l.jumpIf(l.addUnlessEmpty(name, slices.Concat(rules...)), l.stateIn(stateNew), l.untranslated())
+	}
+	// A connection to an endpoint on the host's network never reaches postrouting.
+	pin := l.jumpIf(remember, l.stateIn(stateNew), l.translated())
+	l.hook(filterInput, l.loopbackGuard(), check("check-input", anyone), pin)
+	l.hook(filterForward, check("check-forward", anyone, unclaimed))
+	l.hook(filterOutput, check("check-output", own, unclaimed))
+}
+
+func (l *layout) unserved(d door) []statement {
+	var rules []statement
+	for _, id := range l.all(routesSet, d) {
+		if slices.ContainsFunc(id.routes[:], refuses) {
+			chain := l.add(id.definition().name+"/filter", l.byOrigin(id.routes, l.refuse)...)
+			rules = append(rules, rule(l.in(id, d.frontend()...), l.goTo(chain)))
+		}
+	}
+	return rules
+}
+
+func (l *layout) refuse(r plan.Route) statement {
+	switch r.Verdict {
+	case plan.Drop:
+		return l.drop()
+	case plan.Reject:
+		return l.goTo(refuseChain)
+	default:
+		// An endpoint that has the frontend's own address and port needs no
+		// translation, so its connections look like these.
+		return l.accept()
+	}
+}
+
+// unclaimed keeps packets for Service addresses from following the default
+// route, which may well lead back here.
+func (l *layout) unclaimed() []statement {
+	var rules []statement
+	if exclusive := (setID{kind: exclusiveSet}); l.has(exclusive) {
+		rules = append(rules, rule(l.in(exclusive, destAddr), l.goTo(refuseChain)))
+	}
+	// Not refused: the Service may be on its way, and a retry will then work.
+	for _, r := range l.network.ServiceCIDRs {
+		rules = append(rules, rule(l.within(destAddr, r), l.drop()))
+	}
+	return rules
+}
+
+// loopbackGuard undoes a side effect of route_localnet: a neighbour can address
+// a packet to 127.0.0.1 and reach daemons that trust their loopback address.
+// Replies to loopback NodePorts come that way too, and must pass.
+func (l *layout) loopbackGuard() []statement {
+	if !l.network.GuardLoopback {
+		return nil
+	}
+	guard := l.add("loopback-guard",
+		rule(l.inputIs("lo"), l.goBack()),
+		rule(l.stateIn(stateEstablished|stateRelated), l.goBack()),
+		rule(l.translated(), l.goBack()),
+		l.drop())
+	return l.jumpIf(guard, l.within(destAddr, l.loopback()))
+}

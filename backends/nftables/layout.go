@@ -1,0 +1,155 @@
+//go:build linux
+
+package nftables
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+type chain struct {
+	name  string
+	hook  *hook // nil unless it is a base chain
+	rules []statement
+}
+
+type hook struct {
+	name, kind string
+	number     uint32
+	priority   int32
+}
+
+// Other software orders its chains around these, and Kubernetes' kube-proxy
+// takes them over by name. They must not change.
+var (
+	natPrerouting  = &hook{"nat-prerouting", "nat", unix.NF_INET_PRE_ROUTING, -100}
+	natOutput      = &hook{"nat-output", "nat", unix.NF_INET_LOCAL_OUT, -100}
+	natPostrouting = &hook{"nat-postrouting", "nat", unix.NF_INET_POST_ROUTING, 100}
+	filterInput    = &hook{"filter-input", "filter", unix.NF_INET_LOCAL_IN, 0}
+	filterForward  = &hook{"filter-forward", "filter", unix.NF_INET_FORWARD, 0}
+	filterOutput   = &hook{"filter-output", "filter", unix.NF_INET_LOCAL_OUT, 0}
+)
+
+// layout works out the chains, which depend only on the network and on which
+// sets exist.
+type layout struct {
+	*contents
+	ids []setID // sorted by name
+	out []chain
+}
+
+func layOut(c *contents) []chain {
+	l := &layout{contents: c}
+	for id := range c.sets {
+		l.ids = append(l.ids, id)
+	}
+	sortByName(l.ids)
+
+	remember := l.addUnlessEmpty("remember", l.remember())
+	l.translation()
+	l.postrouting(remember)
+	l.filters(remember)
+	return l.out
+}
+
+func sortByName(ids []setID) {
+	names := make(map[setID]string, len(ids))
+	for _, id := range ids {
+		names[id] = id.definition().name
+	}
+	slices.SortFunc(ids, func(a, b setID) int { return strings.Compare(names[a], names[b]) })
+}
+
+func (l *layout) has(id setID) bool { return l.sets[id] != nil }
+
+func (l *layout) all(kind setKind, d door) []setID {
+	return slices.DeleteFunc(slices.Clone(l.ids), func(id setID) bool { return id.kind != kind || id.door != d })
+}
+
+func (l *layout) add(name string, rules ...statement) string {
+	l.out = append(l.out, chain{name: name + l.suffix, rules: rules})
+	return name
+}
+
+// addUnlessEmpty returns "" if there are no rules.
+func (l *layout) addUnlessEmpty(name string, rules []statement) string {
+	if len(rules) == 0 {
+		return ""
+	}
+	return l.add(name, rules...)
+}
+
+// jumpIf returns a rule that jumps to a result of addUnlessEmpty, or none.
+func (l *layout) jumpIf(chain string, tests ...statement) []statement {
+	if chain == "" {
+		return nil
+	}
+	return []statement{rule(rule(tests...), l.jump(chain))}
+}
+
+func (l *layout) hook(h *hook, rules ...[]statement) {
+	l.out = append(l.out, chain{h.name, h, slices.Concat(rules...)})
+}
+
+// dispatch builds the chains that find a packet's frontend. The second result
+// is for this node's own packets, the only ones that may use loopback.
+func (l *layout) dispatch(name string, rulesOf func(door) []statement) (anyone, own []statement) {
+	nodePorts := l.addUnlessEmpty("np-"+name, rulesOf(byNodePort))
+	rules := rulesOf(byAddress)
+	switch at := l.network.NodePorts; {
+	case at.All:
+		rules = append(rules, l.jumpIf(nodePorts, l.outside(destAddr, l.loopback()), l.isLocal(destAddr))...)
+	case len(at.Addrs) > 0:
+		rules = append(rules, l.jumpIf(nodePorts, l.in(setID{kind: nodeAddrsSet}, destAddr))...)
+	}
+	anyone = l.jumpIf(l.addUnlessEmpty(name, rules))
+	own = slices.Clone(anyone)
+	for _, r := range l.network.NodePorts.Loopback {
+		own = append(own, l.jumpIf(nodePorts, l.within(destAddr, r))...)
+	}
+	return anyone, own
+}
+
+func (l *layout) loopback() netip.Prefix {
+	if l.family == cluster.IPv4 {
+		return netip.MustParsePrefix("127.0.0.0/8")
+	}
+	return netip.MustParsePrefix("::1/128")
+}
+
+// byOrigin returns rules that do what act says for the packet's route. It tests
+// only for the origins that make a difference.
+func (l *layout) byOrigin(routes plan.Routes, act func(plan.Route) statement) []statement {
+	pod, node, outside := act(routes[plan.FromPod]), act(routes[plan.FromNode]), act(routes[plan.FromOutside])
+	var rules []statement
+	if !slices.Equal(pod, node) || !slices.Equal(pod, outside) {
+		for _, test := range l.fromPod() {
+			rules = append(rules, rule(test, pod))
+		}
+	}
+	if !slices.Equal(node, outside) {
+		rules = append(rules, rule(l.isLocal(sourceAddr), node))
+	}
+	return append(rules, outside)
+}
+
+// fromPod returns tests, any of which shows that a packet is from a pod.
+func (l *layout) fromPod() (tests []statement) {
+	pods := l.network.Pods
+	for _, r := range pods.Sources {
+		tests = append(tests, l.within(sourceAddr, r))
+	}
+	if pods.Interface != "" {
+		tests = append(tests, l.inputIs(pods.Interface))
+	}
+	if pods.InterfacePrefix != "" {
+		tests = append(tests, l.inputStartsWith(pods.InterfacePrefix))
+	}
+	return tests
+}

@@ -1,0 +1,121 @@
+//go:build linux
+
+package nftables
+
+import (
+	"bytes"
+	"slices"
+)
+
+// transaction is a finished edit, sorted into the steps of writing it.
+type transaction struct {
+	words
+	deltas            map[setID]*delta
+	newSets, goneSets []setID
+	chains            []chainEdit
+	goneChains        []string
+}
+
+// transaction ends the edit.
+func (e *edit) transaction() *transaction {
+	tx := &transaction{words: e.words, deltas: e.deltas}
+	for id, d := range e.deltas {
+		switch {
+		case d.count == 0:
+			tx.goneSets = append(tx.goneSets, id)
+			delete(e.sets, id)
+		case d.size == 0 && id.filledByKernel():
+			tx.newSets, d.size = append(tx.newSets, id), maxPins
+		case d.size == 0:
+			tx.newSets, d.size = append(tx.newSets, id), max(2*d.count, minSetSize)
+		}
+	}
+	sortByName(tx.newSets) // as nft will list them
+	for _, c := range e.ownChains {
+		if len(c.rules) == 0 {
+			tx.goneChains = append(tx.goneChains, c.name)
+		} else {
+			tx.chains = append(tx.chains, c)
+		}
+	}
+	if e.newNetwork || len(tx.newSets)+len(tx.goneSets) > 0 {
+		tx.updateLayout(e.contents)
+	}
+	return tx
+}
+
+// updateLayout works the layout out afresh and keeps the chains that differ.
+func (tx *transaction) updateLayout(held *contents) {
+	old := held.chains
+	held.chains = map[string]chain{}
+	for _, c := range layOut(held) {
+		held.chains[c.name] = c
+		was, existed := old[c.name]
+		if !existed || !slices.EqualFunc(was.rules, c.rules, func(a, b statement) bool { return bytes.Equal(a, b) }) {
+			tx.chains = append(tx.chains, chainEdit{c, !existed})
+		}
+		delete(old, c.name)
+	}
+	for name := range old {
+		tx.goneChains = append(tx.goneChains, name)
+	}
+}
+
+func (tx *transaction) appendTo(b *batch) *batch {
+	tx.prepare(b)
+	tx.activate(b)
+	tx.retire(b)
+	return b
+}
+
+// prepare writes all but the base chains. Elements go in before rules: the
+// kernel checks each new element of a map against every rule that uses it.
+func (tx *transaction) prepare(b *batch) {
+	size := 0
+	for _, d := range tx.deltas {
+		size += len(d.deletes) + len(d.adds)
+	}
+	b.attributes = slices.Grow(b.attributes, size+size/8+512)
+
+	for _, id := range tx.newSets {
+		b.addSet(tx.words, id, tx.deltas[id].size)
+	}
+	for _, c := range tx.chains {
+		if c.isNew && c.hook == nil {
+			b.addChain(c.chain)
+		}
+	}
+	for id, d := range tx.deltas {
+		name := tx.setName(id)
+		b.deleteElements(name, d.deletes)
+		b.addElements(name, d.adds)
+	}
+	for _, c := range tx.chains {
+		if c.hook == nil {
+			b.setRules(c.chain)
+		}
+	}
+}
+
+func (tx *transaction) activate(b *batch) {
+	for _, c := range tx.chains {
+		if c.hook == nil {
+			continue
+		}
+		if c.isNew {
+			b.addChain(c.chain)
+		}
+		b.setRules(c.chain)
+	}
+}
+
+func (tx *transaction) retire(b *batch) {
+	var gone inventory
+	for _, id := range tx.goneSets {
+		gone = append(gone, object{name: tx.setName(id)})
+	}
+	for _, name := range tx.goneChains {
+		gone = append(gone, object{name: name, isChain: true})
+	}
+	gone.remove(b)
+}
