@@ -1,0 +1,96 @@
+//go:build linux
+
+package testbed
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// hasSCTP looks for the module, since asking for a socket would load it.
+func hasSCTP() bool {
+	_, err := os.Stat("/proc/thread-self/net/sctp")
+	return err == nil
+}
+
+func (h *Host) serveSCTP(at netip.AddrPort) error {
+	return h.Do(func() error {
+		if !hasSCTP() {
+			return h.serveRawSCTP(at)
+		}
+		file, err := sctpSocket(at, func(fd int) error { return unix.Listen(fd, unix.SOMAXCONN) })
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		listener, err := net.FileListener(file) // which takes it for TCP, and works alike
+		if err == nil {
+			h.owned = append(h.owned, listener)
+			go h.echoTCP(listener.(*net.TCPListener), at.Port())
+		}
+		return err
+	})
+}
+
+func dialSCTP(from netip.Addr, to netip.AddrPort, patience time.Duration) (net.Conn, error) {
+	if !hasSCTP() {
+		return dialRawSCTP(from, to)
+	}
+	file, err := sctpSocket(netip.AddrPortFrom(from, 0), func(fd int) error {
+		if err := unix.Connect(fd, sockaddr(to)); !errors.Is(err, unix.EINPROGRESS) {
+			return err
+		}
+		return awaitConnect(fd, time.Now().Add(patience))
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return net.FileConn(file)
+}
+
+func awaitConnect(fd int, deadline time.Time) error {
+	for time.Now().Before(deadline) {
+		if n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, 10); n <= 0 {
+			continue
+		}
+		code, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ERROR)
+		if code != 0 {
+			return unix.Errno(code)
+		}
+		return err
+	}
+	return os.ErrDeadlineExceeded
+}
+
+// sctpSocket binds to one address. Otherwise the handshake would offer all of
+// the host's, and the peer would go round the translation.
+func sctpSocket(at netip.AddrPort, use func(fd int) error) (*os.File, error) {
+	domain := unix.AF_INET6
+	if at.Addr().Is4() {
+		domain = unix.AF_INET
+	}
+	fd, err := unix.Socket(domain, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, unix.IPPROTO_SCTP)
+	if err != nil {
+		return nil, err
+	}
+	if err = unix.Bind(fd, sockaddr(at)); err == nil {
+		err = use(fd)
+	}
+	if err != nil {
+		return nil, errors.Join(err, unix.Close(fd))
+	}
+	return os.NewFile(uintptr(fd), "sctp"), nil
+}
+
+func sockaddr(at netip.AddrPort) unix.Sockaddr {
+	if at.Addr().Is4() {
+		return &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
+	}
+	return &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())}
+}
