@@ -1,0 +1,167 @@
+// Package clustertest makes up clusters for property tests.
+package clustertest
+
+import (
+	"fmt"
+	"iter"
+	"maps"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// Node is the name of the node that a walk is seen from.
+const Node = "here"
+
+// Walk yields the random changes of a seed, each with the whole state that it
+// leads to. Names, addresses and ports are few, so that Services often clash.
+func Walk(seed uint64, steps int) iter.Seq2[cluster.Changes, cluster.Changes] {
+	return func(yield func(step, whole cluster.Changes) bool) {
+		w := &walk{Rand: rand.New(rand.NewPCG(seed, 0)), states: map[cluster.Name]cluster.ServiceState{}}
+		w.around = w.surroundings()
+		for range steps {
+			step := w.step()
+			if !yield(step, w.whole()) {
+				return
+			}
+		}
+	}
+}
+
+type walk struct {
+	*rand.Rand
+	states map[cluster.Name]cluster.ServiceState
+	around cluster.Surroundings
+}
+
+func (w *walk) oneIn(n int) bool { return w.IntN(n) == 0 }
+
+func pick[T any](w *walk, choices ...T) T { return choices[w.IntN(len(choices))] }
+
+// some keeps each choice, or not.
+func some[T any](w *walk, choices ...T) []T {
+	return slices.DeleteFunc(choices, func(T) bool { return w.oneIn(2) })
+}
+
+// addrs returns the nth address of a numbered network, in both families.
+func addrs(network, n int) []netip.Addr {
+	return []netip.Addr{
+		netip.AddrFrom4([4]byte{10, byte(network), 0, byte(n)}),
+		netip.AddrFrom16([16]byte{0: 0xfd, 3: byte(network), 15: byte(n)}),
+	}
+}
+
+func ranges(network, hostBits int) (both []netip.Prefix) {
+	for _, addr := range addrs(network, 0) {
+		both = append(both, netip.PrefixFrom(addr, addr.BitLen()-hostBits))
+	}
+	return both
+}
+
+// The networks.
+const (
+	nodes = iota + 1
+	pods
+	frontends
+)
+
+func (w *walk) step() cluster.Changes {
+	if w.oneIn(8) {
+		w.around = w.surroundings()
+	}
+	c := cluster.Changes{Surroundings: w.around}
+	for _, n := range w.Perm(6)[:w.IntN(4)] {
+		c.Services = append(c.Services, w.change(cluster.Name{Namespace: "ns", Name: fmt.Sprint("s", n)}))
+	}
+	return c
+}
+
+// whole has another order each time.
+func (w *walk) whole() cluster.Changes {
+	all := slices.SortedFunc(maps.Values(w.states), func(a, b cluster.ServiceState) int { return a.Name.Compare(b.Name) })
+	for i := range all {
+		all[i].Slices = shuffled(w, all[i].Slices)
+	}
+	return cluster.Changes{Services: shuffled(w, all), Surroundings: w.around}
+}
+
+func shuffled[T any](w *walk, list []T) []T {
+	list = slices.Clone(list)
+	w.Shuffle(len(list), func(i, j int) { list[i], list[j] = list[j], list[i] })
+	return list
+}
+
+func (w *walk) surroundings() cluster.Surroundings {
+	host := some(w, slices.Concat(addrs(nodes, 1), addrs(nodes, 2))...)
+	slices.SortFunc(host, netip.Addr.Compare)
+	return cluster.Surroundings{
+		Node:         cluster.Node{IPs: some(w, addrs(nodes, 1+w.IntN(2))...), PodCIDRs: some(w, ranges(pods, 8)...), Zone: pick(w, "", "a", "b")},
+		ServiceCIDRs: some(w, ranges(frontends, 8)...),
+		HostAddrs:    host,
+	}
+}
+
+func (w *walk) change(name cluster.Name) cluster.ServiceState {
+	state := w.states[name]
+	state.Name = name
+	switch {
+	case w.oneIn(6):
+		state.Service = nil
+	case state.Service == nil || w.oneIn(3):
+		state.Service = w.service(name)
+	}
+	state.Slices = some(w, slices.Clone(state.Slices)...)
+	for range w.IntN(4) {
+		state.Slices = append(state.Slices, w.slice())
+	}
+	w.states[name] = state
+	return state
+}
+
+func (w *walk) service(name cluster.Name) *cluster.Service {
+	frontend := func() []netip.Addr { return addrs(frontends, 1+w.IntN(6)) }
+	s := &cluster.Service{
+		Name:          name,
+		Created:       time.Unix(int64(w.IntN(3)), 0),
+		ClusterIPs:    pick(w, frontend(), frontend(), some(w, frontend()...)),
+		ExternalIPs:   some(w, frontend()...),
+		IngressIPs:    some(w, frontend()...),
+		SourceRanges:  some(w, slices.Concat(ranges(nodes, 8), ranges(pods, 1+w.IntN(3)))...),
+		InternalLocal: w.oneIn(3),
+		ExternalLocal: w.oneIn(2),
+		Affinity:      pick(w, 0, 0, time.Minute, time.Hour),
+	}
+	for _, port := range some(w, ports()...) {
+		s.Ports = append(s.Ports, cluster.ServicePort{
+			Name: port.Name, Protocol: port.Protocol, Port: 80, NodePort: pick[uint16](w, 0, 30000, 30001, 30002),
+		})
+	}
+	return s
+}
+
+func ports() []cluster.SlicePort {
+	return []cluster.SlicePort{{Name: "", Protocol: cluster.TCP}, {Name: "u", Protocol: cluster.UDP}, {Name: "s", Protocol: cluster.SCTP}}
+}
+
+func (w *walk) slice() *cluster.Slice {
+	family := w.IntN(2)
+	s := &cluster.Slice{Family: []cluster.Family{cluster.IPv4, cluster.IPv6}[family], Ports: ports()}
+	for i := range s.Ports {
+		s.Ports[i].Port = pick[uint16](w, 8080, 8080, 8081)
+	}
+	count, hinted := pick(w, 1, 2, 3, 5, 40, 120), w.oneIn(3)
+	for range count {
+		e := cluster.Endpoint{
+			Addr: addrs(pods, 1+w.IntN(2*count))[family], Node: pick(w, Node, "there", "there", ""),
+			Ready: !w.oneIn(4), Serving: !w.oneIn(4), Terminating: w.oneIn(3),
+		}
+		if hinted {
+			e.Hints = &cluster.Hints{Nodes: some(w, Node, "there"), Zones: []string{pick(w, "a", "b")}}
+		}
+		s.Endpoints = append(s.Endpoints, e)
+	}
+	return s
+}

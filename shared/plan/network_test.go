@@ -1,0 +1,61 @@
+package plan_test
+
+import (
+	"net/netip"
+	"reflect"
+	"testing"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+var around = cluster.Surroundings{
+	Node:         cluster.Node{IPs: addrs("192.0.2.1"), PodCIDRs: prefixes("10.244.1.0/24")},
+	ServiceCIDRs: prefixes("10.96.0.0/16", "fd00:96::/112"),
+	HostAddrs:    addrs("127.0.0.1", "192.0.2.1", "198.51.100.1", "::1", "2001:db8::1"),
+}
+
+func TestNodePortAddresses(t *testing.T) {
+	type at = plan.NodePortAddrs
+	ranges := func(texts ...string) plan.NodePortSelector { return plan.NodePortSelector{Ranges: prefixes(texts...)} }
+	for name, c := range map[string]struct {
+		selector plan.NodePortSelector
+		nodeIPs  []netip.Addr
+		kernel   bool
+		v4, v6   at
+	}{
+		"primary leaves a family with no IP closed": {selector: plan.NodePortSelector{Primary: true}, v4: at{Addrs: addrs("192.0.2.1")}},
+		"a primary address that is on no interface": {selector: plan.NodePortSelector{Primary: true}, nodeIPs: addrs("203.0.113.1")},
+		"a primary address that is loopback":        {selector: plan.NodePortSelector{Primary: true}, nodeIPs: addrs("127.0.0.1")},
+		"a range that matches nothing":              {selector: ranges("203.0.113.0/24")},
+		"a range that only covers loopback":         {selector: ranges("0.0.0.0/1"), kernel: true},
+		"ranges":                                    {selector: ranges("198.51.100.0/24", "2001:db8::/32"), v4: at{Addrs: addrs("198.51.100.1")}, v6: at{Addrs: addrs("2001:db8::1")}},
+		"all is not loopback":                       {selector: ranges("0.0.0.0/0"), kernel: true, v4: at{All: true, Addrs: addrs("192.0.2.1", "198.51.100.1")}},
+		"localhost by the kernel": {selector: ranges("127.0.0.0/8", "::1/128"), kernel: true,
+			v4: at{Loopback: prefixes("127.0.0.0/8")}, v6: at{Relayed: netip.IPv6Loopback()}},
+		"localhost by relay": {selector: ranges("127.0.0.0/8"), v4: at{Relayed: netip.MustParseAddr("127.0.0.1")}},
+	} {
+		o := defaults()
+		o.NodePorts, o.NodeIPs, o.Capabilities.LoopbackNodePorts = c.selector, c.nodeIPs, c.kernel
+		networks := fresh(o, cluster.Changes{Surroundings: around}).Networks
+		if v4, v6 := networks[cluster.IPv4].NodePorts, networks[cluster.IPv6].NodePorts; !reflect.DeepEqual(v4, c.v4) || !reflect.DeepEqual(v6, c.v6) {
+			t.Errorf("%s: got %+v and %+v", name, v4, v6)
+		}
+		if guarded := networks[cluster.IPv4].GuardLoopback; guarded != (len(c.v4.Loopback) > 0) {
+			t.Errorf("%s: GuardLoopback is %v", name, guarded)
+		}
+	}
+}
+
+func TestPlanAsksOnlyForDeclaredCapabilities(t *testing.T) {
+	name := cluster.Name{Name: "web"}
+	web := &cluster.Service{Name: name, ClusterIPs: addrs("10.96.0.1"), Ports: []cluster.ServicePort{{Protocol: cluster.TCP, Port: 80}}}
+	for _, able := range []bool{false, true} {
+		o := defaults()
+		o.Capabilities = plan.Capabilities{RejectsWrongPort: able, DropsUnassigned: able}
+		p := fresh(o, cluster.Changes{Surroundings: around, Services: []cluster.ServiceState{{Name: name, Service: web}}})
+		if exclusive, cidrs := p.Services[name].Exclusive, p.Networks[cluster.IPv6].ServiceCIDRs; (len(exclusive) == 1) != able || (len(cidrs) == 1) != able {
+			t.Errorf("with the capabilities %v, got %v and %v", able, exclusive, cidrs)
+		}
+	}
+}

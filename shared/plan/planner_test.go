@@ -1,0 +1,142 @@
+package plan_test
+
+import (
+	"maps"
+	"net/netip"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/cluster/clustertest"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+func prefixes(texts ...string) (all []netip.Prefix) {
+	for _, text := range texts {
+		all = append(all, netip.MustParsePrefix(text))
+	}
+	return all
+}
+
+func addrs(texts ...string) (all []netip.Addr) {
+	for _, text := range texts {
+		all = append(all, netip.MustParseAddr(text))
+	}
+	return all
+}
+
+func defaults() plan.Options {
+	return plan.Options{
+		NodeName:    clustertest.Node,
+		Families:    []cluster.Family{cluster.IPv4, cluster.IPv6},
+		ExternalIPs: prefixes("0.0.0.0/0", "::/0"),
+	}
+}
+
+func fresh(o plan.Options, c cluster.Changes) *plan.Plan {
+	planner := plan.NewPlanner(o)
+	planner.Apply(c)
+	return planner.Plan()
+}
+
+func TestAnyHistoryGivesThePlanOfAFreshStart(t *testing.T) {
+	for seed := range uint64(40) {
+		o := defaults()
+		o.PodsByNode, o.Capabilities.PinsAddressOnly = seed%2 == 0, seed%3 == 0
+		o.NodePorts = plan.NodePortSelector{Primary: true, Ranges: prefixes("::1/128")}
+		planner, follower := plan.NewPlanner(o), map[cluster.Name]*plan.Service{}
+		for step, whole := range clustertest.Walk(seed, 50) {
+			follow(t, follower, planner.Apply(step))
+			got, want := planner.Plan(), fresh(o, whole)
+			if !reflect.DeepEqual(got, want) {
+				t.Fatalf("seed %d: got\n%s\nwant\n%s", seed, describe(got), describe(want))
+			}
+			if !maps.Equal(follower, got.Services) {
+				t.Fatalf("seed %d: the changes do not add up to the plan", seed)
+			}
+			keepsItsPromises(t, got)
+		}
+	}
+}
+
+// follow knows only the changes, as a backend does.
+func follow(t *testing.T, held map[cluster.Name]*plan.Service, changes []plan.Change) {
+	for _, c := range changes {
+		if c.Old != held[c.Name] || reflect.DeepEqual(c.Old, c.New) {
+			t.Fatalf("a change from\n%s\nto\n%s\ndoes not follow\n%s", c.Old, c.New, held[c.Name])
+		}
+		if held[c.Name] = c.New; c.New == nil {
+			delete(held, c.Name)
+		}
+	}
+}
+
+// keepsItsPromises checks what the comments of the types tell backends to rely on.
+func keepsItsPromises(t *testing.T, p *plan.Plan) {
+	seen := map[plan.Key]bool{}
+	for _, s := range p.Services {
+		for port, f := range s.Frontends() {
+			if seen[f.Key] {
+				t.Fatalf("%s has two frontends:\n%s", f.Key, describe(p))
+			}
+			seen[f.Key] = true
+			for _, route := range f.Routes {
+				if (route.Verdict == plan.ToCluster || route.Verdict == plan.ToLocal) && !usable(port.Endpoints(route.Verdict), port.Live) {
+					t.Fatalf("%s leads to a list that is empty, unsorted or not live:\n%s", f.Key, s)
+				}
+			}
+		}
+	}
+}
+
+func usable(list, live []netip.AddrPort) bool {
+	dead := func(e netip.AddrPort) bool { return !slices.Contains(live, e) }
+	return len(list) > 0 && slices.IsSortedFunc(list, netip.AddrPort.Compare) &&
+		len(slices.Compact(slices.Clone(list))) == len(list) && !slices.ContainsFunc(list, dead)
+}
+
+func describe(p *plan.Plan) string {
+	var b strings.Builder
+	for _, name := range slices.SortedFunc(maps.Keys(p.Services), cluster.Name.Compare) {
+		b.WriteString(p.Services[name].String())
+	}
+	return b.String()
+}
+
+func TestOversizeServiceIsSkippedAndHoldsUpNoOther(t *testing.T) {
+	sized := func(name string, ports, endpoints int) cluster.ServiceState {
+		s := &cluster.Service{Name: cluster.Name{Name: name}, ClusterIPs: addrs("10.96.0.1")}
+		for i := range ports {
+			s.Ports = append(s.Ports, cluster.ServicePort{Protocol: cluster.TCP, Port: uint16(1 + i)})
+		}
+		slice := &cluster.Slice{Family: cluster.IPv4, Ports: []cluster.SlicePort{{Protocol: cluster.TCP, Port: 80}}}
+		for addr := netip.MustParseAddr("10.0.0.1"); len(slice.Endpoints) < endpoints; addr = addr.Next() {
+			slice.Endpoints = append(slice.Endpoints, cluster.Endpoint{Addr: addr, Ready: true})
+		}
+		return cluster.ServiceState{Name: s.Name, Service: s, Slices: []*cluster.Slice{slice}}
+	}
+	for _, c := range []struct {
+		ports, endpoints int
+		problem          string
+	}{
+		{10_000, 1, ""},
+		{10_001, 1, "the limit is 20000"},
+		{1, 65_536, ""},
+		{1, 65_537, "the limit is 65536"},
+		{100, 5_000, ""},
+		{100, 5_001, "the limit is 1000000"},
+	} {
+		big, small := sized("big", c.ports, c.endpoints), sized("small", 1, 1)
+		small.Service.ClusterIPs = addrs("10.96.0.2")
+		p := fresh(defaults(), cluster.Changes{Services: []cluster.ServiceState{big, small}})
+		got := p.Services[big.Name]
+		if skipped := len(got.Ports) == 0; skipped != (c.problem != "") || !strings.Contains(strings.Join(got.Problems, ""), c.problem) {
+			t.Errorf("%+v: got %d ports and the problems %q", c, len(got.Ports), got.Problems)
+		}
+		if len(p.Services[small.Name].Ports) != 1 {
+			t.Errorf("%+v: the other Service is not served", c)
+		}
+	}
+}

@@ -1,0 +1,61 @@
+package plan_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"golang.org/x/tools/txtar"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/internal/source"
+)
+
+// TestStories reads each file from top to bottom. "options" changes some of the
+// planner's options, "cluster.yaml" replaces the objects, and "plan" is what
+// they must then mean.
+func TestStories(t *testing.T) {
+	paths, err := filepath.Glob("testdata/*.txtar")
+	if err != nil || len(paths) == 0 {
+		t.Fatal("there are no stories:", err)
+	}
+	for _, path := range paths {
+		t.Run(filepath.Base(path), func(t *testing.T) { tell(t, path) })
+	}
+}
+
+func tell(t *testing.T, path string) {
+	story, err := txtar.ParseFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	options, objects := defaults(), cluster.Changes{}
+	for _, part := range story.Files {
+		switch part.Name {
+		case "options":
+			err = yaml.UnmarshalStrict(part.Data, &options)
+		case "cluster.yaml":
+			objects, err = read(filepath.Join(t.TempDir(), part.Name), part.Data, options.NodeName)
+		case "plan":
+			if got := describe(fresh(options, objects)); got != string(part.Data) {
+				t.Errorf("got:\n%s\nwant:\n%s", got, part.Data)
+			}
+		default:
+			t.Fatal("unknown part", part.Name)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func read(path string, manifest []byte, node string) (cluster.Changes, error) {
+	store := source.NewStore(func() {})
+	err := os.WriteFile(path, manifest, 0o600)
+	if err == nil {
+		_, err = source.ReadManifests(path, node, store)
+	}
+	objects, _ := store.Take()
+	return objects, err
+}
