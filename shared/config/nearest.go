@@ -2,21 +2,25 @@ package config
 
 import "strings"
 
-// nearest returns the name that takes the fewest edits to reach from word.
+// nearest returns the name that takes the fewest edits to reach from word. One
+// that contains the word comes first, as conntrackMaxPerCore does for maxPerCore.
 func nearest(word string, names []string) string {
 	const longestWord = 64 // bounds the work for a key of any length
 	word = strings.ToLower(word[:min(len(word), longestWord)])
 	best, least := "", 0
 	for _, name := range names {
-		if d := distance(word, strings.ToLower(name)); best == "" || d < least {
+		d := distance(word, strings.ToLower(name))
+		if !strings.Contains(strings.ToLower(name), word) {
+			d += longestWord
+		}
+		if best == "" || d < least {
 			best, least = name, d
 		}
 	}
 	return best
 }
 
-// distance counts insertions and deletions. Allowing no substitution favours
-// a name that contains the word, such as conntrackMaxPerCore for maxPerCore.
+// distance counts insertions and deletions.
 func distance(a, b string) int {
 	common := make([]int, len(b)+1)
 	for i := range len(a) {

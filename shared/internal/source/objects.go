@@ -57,9 +57,9 @@ const maxListDepth = 4
 
 // envelope is what tells the kinds of document apart.
 type envelope struct {
-	APIVersion string            `json:"apiVersion"`
-	Kind       string            `json:"kind"`
-	Items      []json.RawMessage `json:"items"`
+	APIVersion string          `json:"apiVersion"`
+	Kind       string          `json:"kind"`
+	Items      json.RawMessage `json:"items"` // another kind may use the name for anything
 }
 
 // read adds a document. The items of a typed list may leave out their kind.
@@ -81,7 +81,11 @@ func (o *objects) read(doc document, impliedKind string, depth int) error {
 	case depth == maxListDepth:
 		return fmt.Errorf("lists are nested more than %d deep", maxListDepth)
 	}
-	for i, item := range head.Items {
+	var items []json.RawMessage
+	if len(head.Items) > 0 && json.Unmarshal(head.Items, &items) != nil {
+		return fmt.Errorf("the items of a %s must be a list of objects", kind)
+	}
+	for i, item := range items {
 		if err := o.read(document{doc.line, item}, itemKind, depth+1); err != nil {
 			return fmt.Errorf("items[%d]: %w", i, err)
 		}

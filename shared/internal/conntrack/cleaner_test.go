@@ -1,0 +1,116 @@
+package conntrack
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+var (
+	clusterIP = netip.MustParseAddrPort("10.96.0.1:53")
+	nodePort  = netip.MustParseAddrPort("192.0.2.1:30053")
+	otherHost = netip.MustParseAddrPort("192.0.2.2:30053")
+	pod1      = netip.MustParseAddrPort("10.244.0.1:5353")
+	pod2      = netip.MustParseAddrPort("10.244.0.2:5353")
+	network   = &plan.Network{NodePorts: plan.NodePortAddrs{Addrs: []netip.Addr{nodePort.Addr()}}}
+)
+
+func service(protocol cluster.Protocol, live ...netip.AddrPort) *plan.Service {
+	return &plan.Service{Ports: []plan.Port{{Live: live, Frontends: []plan.Frontend{
+		{Key: plan.Key{Addr: clusterIP.Addr(), Port: clusterIP.Port(), Protocol: protocol, Family: cluster.IPv4}},
+		{Key: plan.Key{Port: nodePort.Port(), Protocol: protocol, Family: cluster.IPv4}},
+	}}}}
+}
+
+// table stands in for the kernel's. The conformance scenarios use the real one.
+type table struct {
+	*testing.T
+	cleaner  *Cleaner
+	flows    []flow
+	searches int
+	failure  error
+	held     *plan.Service
+}
+
+func withTable(t *testing.T, test func(*table)) {
+	synctest.Test(t, func(t *testing.T) {
+		k := &table{T: t, cleaner: NewCleaner(cluster.IPv4)}
+		k.cleaner.sweep = func(_ context.Context, _ cluster.Family, protocol cluster.Protocol, stale func(flow) bool) (int, error) {
+			k.searches++
+			k.flows = slices.DeleteFunc(k.flows, func(f flow) bool { return k.failure == nil && f.protocol == protocol && stale(f) })
+			return 0, k.failure
+		}
+		go k.cleaner.Run(t.Context())
+		test(k)
+	})
+}
+
+func (k *table) write(s *plan.Service, result error) {
+	if k.cleaner.Follow(network, []plan.Change{{Old: k.held, New: s}}, func() error { return result }) == nil {
+		k.held = s
+	}
+	synctest.Wait()
+}
+
+func (k *table) holds(want ...flow) {
+	k.Helper()
+	if !slices.Equal(k.flows, want) {
+		k.Fatalf("the table holds %v, want %v", k.flows, want)
+	}
+}
+
+func udp(asked, reaches netip.AddrPort) flow { return flow{cluster.UDP, asked, reaches, true} }
+
+func TestStaleUDPFlows(t *testing.T) {
+	withTable(t, func(k *table) {
+		foreign := udp(otherHost, pod1)
+		k.flows = []flow{foreign, udp(clusterIP, pod1), udp(nodePort, pod2), udp(clusterIP, clusterIP)}
+		k.write(service(cluster.UDP, pod1, pod2), nil)
+		k.holds(foreign, udp(clusterIP, pod1), udp(nodePort, pod2))
+
+		k.write(service(cluster.UDP, pod2), errors.New("the rules were not written"))
+		k.holds(foreign, udp(clusterIP, pod1), udp(nodePort, pod2))
+		k.write(service(cluster.UDP, pod2), nil)
+		k.holds(foreign, udp(nodePort, pod2))
+
+		k.flows = append(k.flows, udp(nodePort, nodePort)) // to a daemon that has the port from now on
+		k.write(nil, nil)
+		k.holds(foreign, udp(nodePort, nodePort))
+	})
+}
+
+func TestOnlyTCPAttemptsThatMissedTheRulesAreDeleted(t *testing.T) {
+	withTable(t, func(k *table) {
+		kept := []flow{{cluster.TCP, clusterIP, pod1, true}, {cluster.TCP, clusterIP, pod1, false}, {cluster.TCP, nodePort, nodePort, true}, {cluster.TCP, otherHost, otherHost, false}}
+		k.flows = append(slices.Clone(kept), flow{cluster.TCP, clusterIP, clusterIP, false})
+		k.write(service(cluster.TCP, pod2), nil)
+		k.holds(kept...)
+		k.write(service(cluster.TCP), nil)
+		k.write(nil, nil)
+		if k.searches != 1 {
+			k.Errorf("the table was searched %d times", k.searches)
+		}
+	})
+}
+
+func TestFailedSearchIsRepeated(t *testing.T) {
+	withTable(t, func(k *table) {
+		k.write(service(cluster.UDP, pod1), nil)
+		k.flows, k.failure = []flow{udp(clusterIP, pod1)}, errors.New("busy")
+		k.write(nil, nil)
+		k.holds(udp(clusterIP, pod1))
+		k.cleaner.mu.Lock()
+		k.failure = nil
+		k.cleaner.mu.Unlock()
+		time.Sleep(maxRest)
+		synctest.Wait()
+		k.holds()
+	})
+}
