@@ -198,3 +198,12 @@ func ipNet(p netip.Prefix) *net.IPNet {
 
 // Alone returns the range that holds only addr.
 func Alone(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
+
+// SendLoopbackTo makes the host send one loopback address to a neighbour.
+func (h *Host) SendLoopbackTo(addr, neighbour netip.Addr) error {
+	return h.onLink("eth0", func(l netlink.Link) error {
+		return netlink.RouteAdd(&netlink.Route{
+			LinkIndex: l.Attrs().Index, Dst: ipNet(Alone(addr)), Gw: neighbour.AsSlice(), Table: unix.RT_TABLE_LOCAL,
+		})
+	})
+}

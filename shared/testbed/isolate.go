@@ -44,13 +44,13 @@ func Isolate() (code int, err error) {
 		return 0, err
 	}
 	if code = cmd.ProcessState.ExitCode(); code == exitPowerless {
-		return 0, refused(errors.New("a new user namespace is given no privileges"))
+		return 0, refused(errors.New("this process has no privileges within them"))
 	}
 	return code, nil
 }
 
 func namespaces() *syscall.SysProcAttr {
-	attr := &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWPID, Pdeathsig: syscall.SIGKILL}
+	attr := &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET | syscall.CLONE_NEWPID | syscall.CLONE_NEWNS, Pdeathsig: syscall.SIGKILL}
 	if os.Geteuid() != 0 || os.Getenv(UserNamespaceVar) != "" {
 		attr.Cloneflags |= syscall.CLONE_NEWUSER
 		attr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
@@ -74,9 +74,17 @@ const exitPowerless = 77
 // Enter readies the namespaces that Isolate made. It is the first thing that
 // the isolated program does.
 func Enter() {
-	if !Isolated() || netlink.LinkSetUp(loopback) != nil {
+	if !Isolated() || netlink.LinkSetUp(loopback) != nil || mountProc() != nil {
 		os.Exit(exitPowerless)
 	}
+}
+
+// mountProc lets a process find itself under the ID that it has in here.
+func mountProc() error {
+	if err := syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, ""); err != nil {
+		return err
+	}
+	return syscall.Mount("proc", "/proc", "proc", syscall.MS_NOSUID|syscall.MS_NODEV|syscall.MS_NOEXEC, "")
 }
 
 var loopback = &netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: 1}}

@@ -1,0 +1,179 @@
+//go:build linux
+
+package conformance
+
+import (
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+// pinOf checks that many new connections all reach one server, and names it.
+func (w *world) pinOf(client *testbed.Host, to netip.AddrPort, protocol cluster.Protocol) string {
+	w.Helper()
+	return w.pinOn(path{client, testbed.Request{To: to, Protocol: protocol}}, 20)
+}
+
+func (w *world) pinOn(p path, asks int) (server string) {
+	w.Helper()
+	for range asks {
+		answer, err := p.ask()
+		w.must(wrap(err, p.String()))
+		if server != "" && answer.Server != server {
+			w.Fatalf("%s: answered by %s and then by %s", p, server, answer.Server)
+		}
+		server = answer.Server
+	}
+	return server
+}
+
+// crowd is many clients, as addresses of the outside host.
+type crowd struct {
+	w     *world
+	addrs []netip.Addr
+}
+
+func (w *world) crowd() crowd {
+	c := crowd{w: w}
+	for n := range 48 {
+		addr := testbed.LAN.At(128 + n).In(w.family)
+		w.must(w.Outside.AddAddr("eth0", testbed.Alone(addr)))
+		c.addrs = append(c.addrs, addr)
+	}
+	return c
+}
+
+type pins map[netip.Addr]string
+
+func (c crowd) pins(to netip.AddrPort) pins {
+	c.w.Helper()
+	found := pins{}
+	for _, addr := range c.addrs {
+		found[addr] = c.w.pinOn(path{c.w.Outside, testbed.Request{To: to, From: netip.AddrPortFrom(addr, 0)}}, 2)
+	}
+	return found
+}
+
+// moved lists the clients whose server differs from before.
+func (now pins) moved(before pins) (clients []netip.Addr) {
+	for client, server := range now {
+		if before[client] != server {
+			clients = append(clients, client)
+		}
+	}
+	return clients
+}
+
+func (now pins) count(server *testbed.Host) (n int) {
+	for _, name := range now {
+		if name == server.Name {
+			n++
+		}
+	}
+	return n
+}
+
+func (c crowd) keeps(before pins, to netip.AddrPort, through string) {
+	c.w.Helper()
+	if moved := c.pins(to).moved(before); len(moved) > 0 {
+		c.w.Fatalf("%d clients lost their endpoint through %s", len(moved), through)
+	}
+}
+
+func TestAffinityOnEveryFrontend(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.must(w.NodeA.Serve(w.NodeA.Both()...))
+		w.start()
+		plain := w.service("plain").on(w.a1, w.b1)
+		for _, web := range []*service{
+			w.service("cluster", exposed, affinity(600)).on(w.a1, w.b1, w.b2),
+			w.service("local", exposed, externalLocal, affinity(900)).on(w.a1, w.a2, w.b1),
+		} {
+			for _, p := range w.fromAnyone().to(web.frontends()...).paths() {
+				w.pinOn(p, 12)
+			}
+		}
+		w.from(w.a3).to(plain.clusterIP()).reaches(w.a1, w.b1)
+
+		// A connection that ends on the node itself takes another way through the kernel.
+		host := w.service("host", affinity(600)).on(w.NodeA.Host, w.a1)
+		crowd := w.crowd()
+		first := crowd.pins(host.clusterIP())
+		if first.count(w.NodeA.Host) == 0 || first.count(w.a1) == 0 {
+			w.Fatalf("all clients share one endpoint: %v", first)
+		}
+		crowd.keeps(first, host.clusterIP(), "asking again")
+	})
+}
+
+func TestAffinityMovesOnlyTheClientsOfALostEndpoint(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web, crowd := w.service("web", affinity(600)).on(w.a1, w.b1), w.crowd()
+		first := crowd.pins(web.clusterIP())
+
+		web.on(w.a1, w.a2, w.b1)
+		w.service("unrelated", exposed, affinity(30)).on(w.a1).remove()
+		crowd.keeps(first, web.clusterIP(), "other changes")
+
+		web.onEndpoints(w.draining(w.a1), w.ready(w.a2), w.ready(w.b1))
+		second := crowd.pins(web.clusterIP())
+		if moved := second.moved(first); second.count(w.a1) > 0 || len(moved) != first.count(w.a1) || len(moved) == 0 {
+			w.Fatalf("a1 had %d clients, but %d moved and it still has %d", first.count(w.a1), len(moved), second.count(w.a1))
+		}
+
+		w.departs("sends clients back to an endpoint that returns within a sync period")
+		web.on(w.a1, w.a2, w.b1)
+		crowd.keeps(second, web.clusterIP(), "the return of their old one")
+
+		web.change(func(s *service) { s.Spec.SessionAffinity, s.Spec.SessionAffinityConfig = "None", nil })
+		w.from(w.Outside).to(web.clusterIP()).reaches(w.a1, w.a2, w.b1)
+	})
+}
+
+func TestAffinitySurvivesARestart(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web, crowd := w.service("web", nodePort, affinity(600)).on(w.a1, w.b1), w.crowd()
+		atNodePort := crowd.pins(web.nodePort(w.NodeA.Pair))
+		atClusterIP := crowd.pins(web.clusterIP())
+		w.restart(w.NodeA)
+		crowd.keeps(atClusterIP, web.clusterIP(), "a restart")
+		crowd.keeps(atNodePort, web.nodePort(w.NodeA.Pair), "a restart")
+	})
+}
+
+func TestAffinityEndsAfterIdleTime(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		timeout := 3 * time.Second * time.Duration(*slowness)
+		w.start()
+		brief := w.service("brief", affinity(int32(timeout.Seconds()))).on(w.a1, w.b1)
+		long, crowd := w.service("long", affinity(600)).on(w.a1, w.b1), w.crowd()
+		longPins, briefPins := crowd.pins(long.clusterIP()), crowd.pins(brief.clusterIP())
+		for until := time.Now().Add(timeout + timeout/4); time.Now().Before(until); time.Sleep(timeout / 20) {
+			crowd.keeps(briefPins, brief.clusterIP(), "steady use")
+		}
+
+		time.Sleep(timeout + timeout/10)
+		if len(crowd.pins(brief.clusterIP()).moved(briefPins)) == 0 {
+			w.Fatal("no client was given another endpoint after the timeout")
+		}
+		crowd.keeps(longPins, long.clusterIP(), "another Service's timeout")
+	})
+}
+
+func TestAffinityIsPerPort(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", affinity(600), func(s *service) {
+			s.Spec.Ports[1].Protocol, s.Spec.Ports[1].Port = "TCP", 81
+		}).on(w.a1, w.b1)
+		crowd := w.crowd()
+		if len(crowd.pins(web.clusterIP()).moved(crowd.pins(w.at(web.addrs, 81)))) == 0 {
+			w.Fatal("every client has the same endpoint on both ports")
+		}
+	})
+}

@@ -1,0 +1,216 @@
+//go:build linux
+
+package conformance
+
+import (
+	"fmt"
+	"math"
+	"net/netip"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+func TestEveryFrontendFollowsItsEndpoints(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", exposed).on(w.a1, w.b1)
+		w.fromAnyone().to(web.frontends()...).reaches(w.a1, w.b1)
+		w.from(w.b2, w.NodeB.Host).to(web.clusterIP(), web.vip()).reaches(w.a1, w.b1)
+		w.from(w.Outside).to(web.nodePort(w.NodeB.Pair)).reaches(w.a1, w.b1)
+
+		web.on(w.a2, w.b1, w.b2)
+		w.fromAnyone().to(web.frontends()...).reaches(w.a2, w.b1, w.b2)
+		web.on(w.b2)
+		w.fromAnyone().to(web.frontends()...).reaches(w.b2)
+
+		web.remove()
+		w.fromAnyone().to(web.nodePort(w.NodeA.Pair)).by(cluster.TCP, cluster.UDP).isRefused()
+		w.fromAnyone().to(web.clusterIP()).isDropped()
+	})
+}
+
+func TestExternalIPsNeedNoServiceType(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		addr := w.at(testbed.External.At(7), servicePort)
+		web := w.service("web", externalIP(addr.Addr())).on(w.a1, w.b1)
+		w.from(w.Outside).to(addr).reaches(w.a1, w.b1).masqueraded()
+		web.change(externalLocal)
+		w.from(w.Outside).to(addr).reaches(w.a1).asItself()
+	})
+}
+
+func TestOtherPortsOfAnExternalAddressReachItsOwner(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		w.service("web", externalIP(w.Outside.In(w.family))).on(w.b1)
+		w.from(w.a3, w.NodeA.Host).to(w.at(w.Outside.Pair, servicePort)).reaches(w.b1)
+		w.from(w.a3, w.NodeA.Host).to(w.at(w.Outside.Pair, testbed.EchoPort)).reaches(w.Outside).asItself()
+	})
+}
+
+func TestLoadBalancerInProxyModeIsNotShortCircuited(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", exposed).on(w.a1)
+		w.addAddrs(w.Outside, web.vips())
+		w.must(w.Outside.ServeAt(web.vip()))
+		inside := w.from(w.a3, w.NodeA.Host).by(cluster.TCP, cluster.UDP)
+		inside.to(web.vip()).reaches(w.a1)
+
+		ingress := func(entry corev1.LoadBalancerIngress) option {
+			return func(s *service) { s.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{entry} }
+		}
+		web.change(sourceRanges("198.51.100.0/24", "2001:db8:1::/48"),
+			ingress(corev1.LoadBalancerIngress{IP: web.vip().Addr().String(), IPMode: new(corev1.LoadBalancerIPModeProxy)}))
+		inside.to(web.vip()).reaches(w.Outside).asItself()
+		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair)).reaches(w.a1)
+
+		web.change(ingress(corev1.LoadBalancerIngress{Hostname: "lb.example.com"}))
+		inside.to(web.vip()).reaches(w.Outside).asItself()
+		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair)).reaches(w.a1)
+	})
+}
+
+func TestLoadBalancerWithoutNodePorts(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", exposed, func(s *service) {
+			s.Spec.AllocateLoadBalancerNodePorts = new(false)
+			for i := range s.Spec.Ports {
+				s.Spec.Ports[i].NodePort = 0
+			}
+		}).on(w.a1)
+		w.from(w.Outside).to(web.vip()).reaches(w.a1)
+		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair)).by(cluster.TCP, cluster.UDP).isRefused()
+	})
+}
+
+func TestAnAddressWinsOverANodePort(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		byPort := w.service("by-port", nodePort).on(w.a1)
+		contested := byPort.nodePort(w.NodeA.Pair)
+		byAddress := w.service("by-address", onePort("", contested.Port()), externalIP(contested.Addr())).on(w.a2)
+		w.fromAnyone().to(contested).by(cluster.TCP).reaches(w.a2)
+		w.fromAnyone().to(contested).by(cluster.UDP).reaches(w.a1)
+
+		w.departs("lets the NodePort have an address whose Service has no endpoints")
+		byAddress.on()
+		w.fromAnyone().to(contested).by(cluster.TCP).isRefused()
+	})
+}
+
+func TestContestedAddress(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.departs("has no rule for who wins")
+		w.start()
+		addr := w.at(testbed.External.At(7), servicePort)
+		first := w.service("first", externalIP(addr.Addr())).on(w.a1)
+		second := w.service("second", externalIP(addr.Addr())).on(w.a2)
+		w.from(w.Outside).to(addr).reaches(w.a1)
+		w.from(w.a3).to(second.clusterIP()).reaches(w.a2)
+		w.hasEvent(namespace, "second", "InvalidService", "belongs to Service shop/first")
+
+		first.remove()
+		w.from(w.Outside).to(addr).reaches(w.a2)
+
+		// Being older does not let it take a ClusterIP.
+		victim := w.service("victim").on(w.b1)
+		second.change(externalIP(victim.clusterIP().Addr()))
+		w.from(w.a3).to(victim.clusterIP()).reaches(w.b1)
+	})
+}
+
+func TestExternalIPsCanBeRestricted(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.departs("has no such setting")
+		w.start("--external-ip-ranges=" + testbed.External.String())
+		allowed := w.service("allowed", exposed).on(w.a1)
+		w.service("thief", onePort("", testbed.EchoPort), externalIP(w.Outside.In(w.family))).on(w.a1)
+		w.from(w.a3).to(allowed.externalIP()).reaches(w.a1)
+		w.from(w.a3).to(w.at(w.Outside.Pair, testbed.EchoPort)).reaches(w.Outside)
+		w.logs(w.NodeA, "externalIPRanges")
+	})
+}
+
+func TestEndpointsAreChosenEvenly(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", onePort("", servicePort))
+		served := 0
+		for _, n := range []int{3, 16, 17, 70} {
+			var slices []*discoveryv1.EndpointSlice
+			for ; served < n; served++ { // one pod plays them all, each on its own port
+				port := uint16(5000 + served)
+				w.must(w.a1.ServeAt(w.at(w.a1.Pair, port)))
+				slices = append(slices, toPort(port, web.slice(fmt.Sprint(port), w.family, w.a1)))
+			}
+			web.with(slices...)
+			w.must(checkEven(w.a3, web.clusterIP(), n))
+		}
+	})
+}
+
+// checkEven is a chi-squared test that a fair choice fails less than once in a
+// million runs.
+func checkEven(client *testbed.Host, to netip.AddrPort, endpoints int) error {
+	const each = 40
+	counts := map[uint16]float64{}
+	for range each * endpoints {
+		answer, err := client.Ask(testbed.Request{To: to})
+		if err != nil {
+			return err
+		}
+		counts[answer.Port]++
+	}
+	var chi float64
+	for _, count := range counts {
+		chi += (count - each) * (count - each) / each
+	}
+	freedom := float64(endpoints - 1)
+	if limit := freedom + 5*math.Sqrt(2*freedom) + 20; len(counts) != endpoints || chi > limit {
+		return fmt.Errorf("%d endpoints were chosen unevenly (chi-squared %.0f, limit %.0f): %v", endpoints, chi, limit, counts)
+	}
+	return nil
+}
+
+func TestFirewallsSeeTheClientAndTheEndpoint(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", exposed).on(w.b1)
+		w.nft(w.NodeA.Host, fmt.Sprintf(`table %[1]s cni { chain c { type filter hook forward priority 0; %[1]s saddr %[2]s %[1]s daddr %[3]s drop; }; }`,
+			w.ip(), w.Outside.In(w.family), w.b1.In(w.family)))
+		w.from(w.Outside).to(web.frontends()...).isDropped()
+		w.from(w.a3).to(web.frontends()...).reaches(w.b1)
+	})
+}
+
+func TestFamiliesAreIndependent(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		other := w.otherFamily()
+		inOther := func(addrs testbed.Pair, port uint16) netip.AddrPort { return netip.AddrPortFrom(addrs.In(other), port) }
+
+		both := w.service("both", dualStack, exposed).on(w.a1)
+		w.from(w.a3).to(both.clusterIP()).reaches(w.a1)
+		w.from(w.a3).to(inOther(both.addrs, servicePort), inOther(both.vips(), servicePort)).isRefused()
+		both.with(both.slice("other", other, w.b1))
+		w.from(w.a3).to(both.clusterIP(), both.vip()).reaches(w.a1)
+		w.from(w.a3).to(inOther(both.addrs, servicePort), inOther(both.vips(), servicePort)).reaches(w.b1)
+
+		// With no ClusterIP in a family, its slices and addresses are ignored.
+		single := w.service("single", exposed).on(w.a1)
+		single.with(single.slice("other", other, w.b1))
+		w.addAddrs(w.Outside, single.vips())
+		w.must(w.Outside.ServeAt(inOther(single.vips(), servicePort)))
+		w.from(w.a3).to(single.frontends()...).reaches(w.a1)
+		w.from(w.a3).to(inOther(single.vips(), servicePort)).by(cluster.TCP).reaches(w.Outside)
+		w.from(w.a3).to(inOther(w.NodeA.Pair, single.nodePort(loopback).Port())).by(cluster.TCP).isRefused()
+	})
+}

@@ -1,0 +1,254 @@
+//go:build linux
+
+package conformance
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+func (w *world) restart(node *testbed.Node) {
+	w.Helper()
+	w.stop(node, syscall.SIGKILL)
+	w.launch(node, command(w.flags(node)...))
+	w.settle()
+}
+
+func (w *world) sysctlIs(node *testbed.Node, name, want string) {
+	w.Helper()
+	w.must(node.Do(func() error {
+		got, err := os.ReadFile("/proc/sys/net/" + name)
+		if err == nil && strings.TrimSpace(string(got)) != want {
+			return fmt.Errorf("%s is %s, want %s", name, got, want)
+		}
+		return err
+	}))
+}
+
+// underLoad fails if any connection does while upset runs.
+func (w *world) underLoad(to netip.AddrPort, upset func()) {
+	w.Helper()
+	const most = 15_000 // well within the client's ports
+	ctx, stop := context.WithCancel(w.Context())
+	defer stop()
+	result := make(chan error, 1)
+	go func() {
+		var err error
+		for n := 0; err == nil && n < most && (n == 0 || ctx.Err() == nil); n++ {
+			_, err = w.a3.Ask(testbed.Request{To: to})
+			err = wrap(err, fmt.Sprint("connection ", n))
+			time.Sleep(200 * time.Microsecond)
+		}
+		result <- err
+	}()
+	upset()
+	stop()
+	w.must(<-result)
+}
+
+func TestRestartLosesNoConnection(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		// Were the rules missing for a moment, the gateway would refuse this address.
+		web := w.service("web", externalIP(w.Outside.In(w.family))).on(w.a1, w.b1)
+		w.underLoad(w.at(w.Outside.Pair, servicePort), func() {
+			for range 3 {
+				w.restart(w.NodeA)
+				web.on(w.a2, w.b1, w.b2).on(w.a1)
+			}
+		})
+	})
+}
+
+func TestExitLeavesTheRules(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		kept, gone := w.service("kept").on(w.a1), w.service("gone").on(w.a1)
+		code := w.stop(w.NodeA, syscall.SIGTERM)
+		gone.remove()
+		w.from(w.a3).to(kept.clusterIP(), gone.clusterIP()).reaches(w.a1)
+
+		w.launch(w.NodeA, command(w.flags(w.NodeA)...))
+		w.settle()
+		w.from(w.a3).to(kept.clusterIP()).reaches(w.a1)
+		w.from(w.a3).to(gone.clusterIP()).isDropped()
+
+		w.departs("is killed by the signal")
+		if code != 0 {
+			w.Errorf("the exit code after SIGTERM is %d", code)
+		}
+	})
+}
+
+func TestAPIServerOutage(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web").on(w.a1)
+		w.disconnect(w.NodeA)
+		w.apply(web.slice("main", w.family, w.b1))
+		w.from(w.b2).to(web.clusterIP()).soon().reaches(w.b1)
+		w.from(w.a3).to(web.clusterIP()).reaches(w.a1)
+		w.answersWith(w.Outside, w.at(w.NodeA.Pair, healthPort), "/healthz", 200)
+
+		w.connect(w.NodeA)
+		w.from(w.a3).to(web.clusterIP()).soon().reaches(w.b1)
+	})
+}
+
+func TestNoRuleIsTouchedBeforeACompleteView(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.departs("opens no port before it has its Node, and has no /readyz")
+		w.start()
+		web, probes := w.service("web").on(w.a1), w.at(w.NodeA.Pair, healthPort)
+		w.stop(w.NodeA, syscall.SIGKILL)
+		w.disconnect(w.NodeA)
+		w.launch(w.NodeA, command(w.flags(w.NodeA, "--sync-period=100ms")...))
+		w.answersWith(w.Outside, probes, "/readyz", 503)
+		time.Sleep(500 * time.Millisecond) // several sync periods
+		w.answersWith(w.Outside, probes, "/livez", 200)
+		w.from(w.a3).to(web.clusterIP()).reaches(w.a1)
+
+		w.connect(w.NodeA)
+		w.answersWith(w.Outside, probes, "/readyz", 200)
+		w.from(w.a3).to(web.clusterIP()).reaches(w.a1)
+	})
+}
+
+func TestFlushedRulesComeBack(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.departs("notices only when its next write fails")
+		w.start("--sync-period=200ms")
+		web := w.service("web").on(w.a1)
+		w.nft(w.NodeA.Host, "flush ruleset")
+		w.from(w.a3).to(web.clusterIP()).soon().reaches(w.a1)
+		w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", 200,
+			fmt.Sprintf("kubeproxy_sync_proxy_rules_nftables_sync_failures_total{ip_family=%q} 1\n", w.family))
+	})
+}
+
+func TestFailedWriteIsFollowedByAFullOne(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.departs("waits a sync period before it tries again")
+		w.start("--sync-period=1h")
+		changed, idle := w.service("changed").on(w.a1), w.service("idle").on(w.a2)
+		f := w.open(w.a3, changed.clusterIP(), cluster.UDP).staysWith(w.a1)
+		w.nft(w.NodeA.Host, "table "+w.ip()+" keep { chain c { type nat hook prerouting priority 0; ct state new accept; }; }; delete table "+w.ip()+" kube-proxy")
+		changed.on(w.b1)
+		w.from(w.a3).to(idle.clusterIP()).reaches(w.a2)
+		f.movesTo(w.b1)
+	})
+}
+
+func TestNodeWithoutIPv6(t *testing.T) {
+	w := newWorld(t, cluster.IPv4)
+	w.must(w.NodeA.Sysctl("ipv6/conf/all/disable_ipv6", "1"))
+	w.start()
+	web := w.service("web", dualStack, exposed).on(w.b1)
+	w.fromAnyone().to(web.frontends()...).reaches(w.b1)
+	w.answersWith(w.Outside, w.at(w.NodeA.Pair, healthPort), "/healthz", 200)
+
+	w.departs("words this differently")
+	if n := strings.Count(w.proxies[w.NodeA].Log(), "Not serving an IP family"); n != 1 {
+		w.Errorf("the missing family is mentioned %d times", n)
+	}
+	w.stop(w.NodeA, syscall.SIGKILL)
+	if out, err := w.NodeA.Run(command(w.flags(w.NodeA, "--node-ips="+w.NodeA.V6.String())...)); err == nil || !strings.Contains(out, "IPv6 cannot be served") {
+		w.Errorf("with IPv6 as the primary family, got %v: %s", err, out)
+	}
+}
+
+func TestConntrackSettings(t *testing.T) {
+	w := newWorld(t, cluster.IPv4)
+	w.start("--conntrack-udp-timeout=45s", "--conntrack-udp-timeout-stream=4m", "--conntrack-tcp-be-liberal")
+	for name, want := range map[string]string{
+		"tcp_timeout_established": "86400", "tcp_timeout_close_wait": "3600",
+		"udp_timeout": "45", "udp_timeout_stream": "240", "tcp_be_liberal": "1",
+	} {
+		w.sysctlIs(w.NodeA, "netfilter/nf_conntrack_"+name, want)
+	}
+}
+
+func TestCheckInitAndCleanup(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.departs("has flags in place of these commands")
+		run := func(name string, flags ...string) string {
+			w.Helper()
+			out, err := w.NodeA.Run(command(append([]string{name}, w.flags(w.NodeA, flags...)...)...))
+			w.must(err)
+			return out
+		}
+		w.nft(w.NodeA.Host, "table "+w.ip()+" firewall { chain c { type filter hook input priority 0; }; }")
+		before := w.nft(w.NodeA.Host, "list ruleset")
+		if out := run("check"); !strings.Contains(out, "ok    "+*backend+" for "+w.family.String()) || !strings.Contains(out, "ok    API server") {
+			w.Errorf("check said:\n%s", out)
+		}
+		run("init", "--conntrack-udp-timeout=45s", "--nodeport-addresses=localhost")
+		w.sysctlIs(w.NodeA, "netfilter/nf_conntrack_udp_timeout", "45")
+		w.sysctlIs(w.NodeA, "ipv4/conf/all/route_localnet", "1")
+		if after := w.nft(w.NodeA.Host, "list ruleset"); after != before {
+			w.Errorf("check and init left rules:\n%s", after)
+		}
+
+		w.start()
+		w.service("web", exposed, affinity(60)).on(w.a1)
+		w.stop(w.NodeA, syscall.SIGTERM)
+		w.disconnect(w.NodeA)
+		run("cleanup")
+		run("cleanup")
+		if after := w.nft(w.NodeA.Host, "list ruleset"); after != before {
+			w.Errorf("cleanup left:\n%s", after)
+		}
+		if out, err := w.NodeA.Run(command(append([]string{"check"}, w.flags(w.NodeA)...)...)); err == nil || !strings.Contains(out, "FAIL  API server") {
+			w.Errorf("with no API server, check gave %v:\n%s", err, out)
+		}
+	})
+}
+
+func TestManifests(t *testing.T) {
+	const manifest = `
+kind: Service
+metadata: {name: broken}
+spec: {clusterIP: nonsense, ports: [{port: 80}]}
+---
+kind: Service
+metadata: {name: web}
+spec: {clusterIP: %q, ports: [{port: 80}]}
+---
+kind: EndpointSlice
+metadata: {name: web-1, labels: {kubernetes.io/service-name: web}}
+addressType: %s
+ports: [{port: 8080}]
+endpoints: [{addresses: [%q]}]
+`
+	inBothFamilies(t, func(w *world) {
+		w.departs("needs an API server")
+		file, frontend := filepath.Join(w.TempDir(), "web.yaml"), w.at(testbed.Services.At(10), servicePort)
+		// Old tools wrote addresses in forms that the API still accepts.
+		written := map[cluster.Family]string{cluster.IPv4: "010.096.000.010", cluster.IPv6: "FD00:0096:0::000A"}[w.family]
+		save := func(server *testbed.Host) {
+			w.must(os.WriteFile(file, fmt.Appendf(nil, manifest, written, w.family, server.In(w.family)), 0o600))
+		}
+		save(w.a1)
+		w.launch(w.NodeA, command("--manifests="+file, "--node-name=node-a", "--conntrack-max-per-core=0"))
+		w.answersWith(w.NodeA.Host, w.at(loopback, healthPort), "/readyz", 200)
+		asks := w.from(w.a3).to(frontend).by(cluster.TCP)
+		asks.reaches(w.a1)
+		w.logs(w.NodeA, `\"nonsense\" is not an IP address`)
+
+		w.must(os.WriteFile(file, []byte("kind: [Service"), 0o600))
+		w.logs(w.NodeA, "the last good content stays in force")
+		asks.reaches(w.a1)
+		save(w.b1)
+		asks.soon().reaches(w.b1)
+	})
+}

@@ -1,0 +1,167 @@
+//go:build linux
+
+package conformance
+
+import (
+	"net/netip"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+// isClosed checks that a NodePort is not there, so that the node's own stack answers.
+func (t traffic) isClosed() { t.w.Helper(); t.by(cluster.TCP, cluster.UDP).isRefused() }
+
+func TestNodePortsOnThePrimaryAddress(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", nodePort).on(w.b1)
+		w.fromAnyone().to(web.nodePort(w.NodeA.Pair)).reaches(w.b1)
+		w.fromAnyone().to(web.nodePort(w.NodeA.Gateway())).isClosed()
+		w.from(w.NodeA.Host).to(web.nodePort(loopback)).isClosed()
+		// The same port of another host is not captured on the way there.
+		w.from(w.a3, w.NodeA.Host).to(web.nodePort(w.Outside.Pair)).isClosed()
+	})
+}
+
+func TestNodePortsOnAllAddresses(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start("--nodeport-addresses=all")
+		web := w.service("web", nodePort).on(w.b1)
+		late := w.addAddrs(w.NodeA.Host, testbed.External.At(50))
+		w.fromAnyone().to(web.nodePort(w.NodeA.Pair), web.nodePort(w.NodeA.Gateway()), web.nodePort(late)).reaches(w.b1)
+		w.from(w.NodeA.Host).to(web.nodePort(loopback)).isClosed()
+		w.from(w.a3, w.NodeA.Host).to(web.nodePort(w.Outside.Pair)).isClosed()
+		w.sysctlIs(w.NodeA, "ipv4/conf/all/route_localnet", "0")
+	})
+}
+
+func TestNodePortsOnChosenRanges(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		chosen := w.addAddrs(w.NodeA.Host, testbed.External.At(50))
+		w.start("--nodeport-addresses=" + testbed.External.String())
+		web := w.service("web", nodePort).on(w.b1)
+		w.from(w.Outside).to(web.nodePort(chosen)).reaches(w.b1)
+		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair), web.nodePort(w.NodeB.Pair)).isClosed()
+
+		w.departs("sees a new address only at its next full sync")
+		late := w.addAddrs(w.NodeA.Host, testbed.External.At(51))
+		w.from(w.Outside).to(web.nodePort(late)).soon().reaches(w.b1)
+	})
+}
+
+func TestFamilyWithNoEntryHasNoNodePorts(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.departs("opens such a family on every address")
+		w.start("--nodeport-addresses=" + testbed.LAN.In(w.otherFamily()).String())
+		w.from(w.Outside).to(w.service("web", nodePort).on(w.b1).nodePort(w.NodeA.Pair)).isClosed()
+	})
+}
+
+func TestPrimaryAddressFollowsTheNode(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.departs("waits for its Node, and never looks at its addresses again")
+		node := w.nodeObject(w.NodeA)
+		w.delete(pathOf(node))
+		w.start()
+		web := w.service("web", exposed, externalLocal).on(w.a1)
+		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair)).isClosed()
+		w.logs(w.NodeA, "No address serves NodePorts yet")
+
+		w.create(node)
+		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair)).soon().reaches(w.a1)
+		w.answersWith(w.Outside, w.at(w.NodeA.Pair, web.healthPort()), "/", 200)
+
+		// An InternalIP comes before an ExternalIP, wherever it is listed.
+		moved := w.addAddrs(w.NodeA.Host, testbed.External.At(50))
+		node.Status.Addresses = []corev1.NodeAddress{
+			{Type: corev1.NodeExternalIP, Address: w.NodeA.In(w.family).String()},
+			{Type: corev1.NodeInternalIP, Address: moved.In(w.family).String()},
+		}
+		w.recreate(node)
+		w.from(w.Outside).to(web.nodePort(moved)).soon().reaches(w.a1)
+		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair)).isClosed()
+		w.answersWith(w.Outside, w.at(moved, web.healthPort()), "/", 200)
+		w.from(w.Outside).to(w.at(w.NodeA.Pair, web.healthPort())).isClosed()
+	})
+}
+
+func TestNodeIPsOverrideTheNode(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.departs("has another flag for this")
+		w.start("--node-ips=" + w.NodeA.Gateway().In(w.family).String())
+		web := w.service("web", nodePort).on(w.b1)
+		w.from(w.Outside).to(web.nodePort(w.NodeA.Gateway())).reaches(w.b1)
+		// On node-b that address is on no interface, so it selects nothing.
+		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair), web.nodePort(w.NodeB.Pair)).isClosed()
+	})
+}
+
+func TestNodePortsOnLoopback(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.departs("has no loopback NodePorts in this mode")
+		w.start("--nodeport-addresses=primary,localhost")
+		web := w.service("web", nodePort).on(w.a1, w.b1)
+		local := w.from(w.NodeA.Host).to(web.nodePort(loopback))
+		if w.family == cluster.IPv6 { // only TCP is relayed
+			local.by(cluster.UDP).isRefused()
+			local = local.by(cluster.TCP).soon()
+		} else {
+			local = local.as(loopback)
+		}
+		local.reaches(w.a1, w.b1).masqueraded()
+		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair)).reaches(w.a1, w.b1)
+
+		web.on(w.b2)
+		local.reaches(w.b2)
+		web.on()
+		local.isRefused()
+	})
+}
+
+func TestRelayFollowsPolicyAndAffinity(t *testing.T) {
+	w := newWorld(t, cluster.IPv6)
+	w.departs("has no loopback NodePorts in this mode")
+	w.start("--nodeport-addresses=localhost")
+	web := w.service("web", nodePort, externalLocal).on(w.a1, w.a2, w.b1)
+	local := w.from(w.NodeA.Host).to(web.nodePort(loopback)).by(cluster.TCP).soon()
+	local.reaches(w.a1, w.a2)
+
+	web.on(w.a1)
+	local.reaches(w.a1)
+	open := w.open(w.NodeA.Host, web.nodePort(loopback), cluster.TCP).staysWith(w.a1)
+	web.on(w.b1)
+	local.isRefused()
+	open.staysWith(w.a1)
+
+	web.change(affinity(60)).on(w.a1, w.a2)
+	w.settle() // the relay follows the rules
+	w.pinOf(w.NodeA.Host, web.nodePort(loopback), cluster.TCP)
+}
+
+func TestNeighbourCannotReachLoopback(t *testing.T) {
+	w := newWorld(t, cluster.IPv4)
+	w.departs("has no loopback NodePorts in this mode")
+	// The neighbour sends 127.0.0.2 to node-a instead of keeping it.
+	secret := netip.MustParseAddrPort("127.0.0.2:7000")
+	w.must(w.NodeA.ServeAt(secret))
+	w.must(w.Outside.Sysctl("ipv4/conf/all/route_localnet", "1"))
+	w.must(w.Outside.SendLoopbackTo(secret.Addr(), w.NodeA.V4))
+	neighbour := w.from(w.Outside).by(cluster.TCP, cluster.UDP)
+	w.must(w.NodeA.Sysctl("ipv4/conf/all/route_localnet", "1"))
+	neighbour.to(secret).reaches(w.NodeA.Host) // with no guard, the attack works
+	w.must(w.NodeA.Sysctl("ipv4/conf/all/route_localnet", "0"))
+
+	w.start("--nodeport-addresses=localhost")
+	web := w.service("web", nodePort).on(w.a1)
+	w.sysctlIs(w.NodeA, "ipv4/conf/all/route_localnet", "1")
+	neighbour.to(secret, netip.AddrPortFrom(secret.Addr(), web.nodePort(loopback).Port())).isDropped()
+	w.from(w.NodeA.Host).to(secret).by(cluster.TCP).reaches(w.NodeA.Host)
+
+	// The setting stays when the NodePorts go, so the guard must too.
+	w.restart(w.NodeA)
+	neighbour.to(secret).isDropped()
+}

@@ -1,0 +1,164 @@
+//go:build linux
+
+package conformance
+
+import (
+	"testing"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+func TestInternalPolicyLocal(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", exposed, internalLocal).on(w.a1, w.a2, w.b1)
+		w.fromAnyone().to(web.clusterIP()).reaches(w.a1, w.a2)
+		w.from(w.b2).to(web.clusterIP()).reaches(w.b1)
+		w.fromAnyone().to(web.external()...).by(cluster.TCP).reaches(w.a1, w.a2, w.b1)
+
+		web.onEndpoints(w.draining(w.a1), w.ready(w.b1))
+		w.fromAnyone().to(web.clusterIP()).reaches(w.a1)
+
+		nowhere := w.ready(w.a2) // on this node, but it does not say so
+		nowhere.NodeName = nil
+		web.onEndpoints(nowhere, w.ready(w.b1))
+		w.fromAnyone().to(web.clusterIP()).isDropped()
+		w.fromAnyone().to(web.external()...).by(cluster.TCP).reaches(w.a2, w.b1)
+	})
+}
+
+func TestExternalPolicyLocal(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", exposed, externalLocal).on(w.a1, w.b1)
+		w.from(w.Outside).to(web.external()...).reaches(w.a1).asItself()
+		w.from(w.Outside).to(web.nodePort(w.NodeB.Pair)).reaches(w.b1).asItself()
+		w.from(w.Outside).to(web.clusterIP()).reaches(w.a1, w.b1)
+		// The short circuit.
+		w.from(w.a3).to(web.external()...).reaches(w.a1, w.b1).asItself()
+		w.from(w.NodeA.Host).to(web.external()...).reaches(w.a1, w.b1).masqueraded()
+
+		web.onEndpoints(w.draining(w.a1), w.ready(w.b1))
+		w.from(w.Outside).to(web.external()...).reaches(w.a1).asItself()
+		w.from(w.a3).to(web.external()...).reaches(w.b1)
+
+		web.onEndpoints(w.stopped(w.a1), w.ready(w.b1))
+		w.from(w.Outside).to(web.external()...).isDropped()
+		w.from(w.a3, w.NodeA.Host).to(web.external()...).reaches(w.b1)
+	})
+}
+
+func TestBothPoliciesLocal(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", exposed, externalLocal, internalLocal).on(w.b1)
+		w.from(w.a3).to(web.clusterIP()).isDropped()
+		w.from(w.a3).to(web.external()...).reaches(w.b1).asItself()
+	})
+}
+
+func TestNoEndpointsIsRefused(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", exposed)
+		w.fromAnyone().to(web.frontends()...).isRefused()
+		web.change(externalLocal, internalLocal)
+		w.fromAnyone().to(web.frontends()...).isRefused()
+		web.on(w.a1)
+		w.fromAnyone().to(web.frontends()...).reaches(w.a1)
+	})
+}
+
+func TestNodePortShadowsAHostProcess(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", nodePort, externalLocal).on(w.a1)
+		port := web.nodePort(w.NodeA.Pair)
+		w.must(w.NodeA.ServeAt(port)) // so the proxy holds no socket on it
+		asks := w.from(w.Outside).to(port).by(cluster.TCP, cluster.UDP)
+		asks.reaches(w.a1)
+		web.on(w.b1)
+		asks.isDropped()
+		web.on()
+		asks.isRefused()
+		web.remove()
+		asks.reaches(w.NodeA.Host)
+	})
+}
+
+func TestWrongPortOfAClusterIPIsRefused(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", onePort("", servicePort)).on(w.a1)
+		w.fromAnyone().to(w.at(web.addrs, 81)).isRefused()
+		w.fromAnyone().to(web.clusterIP()).by(cluster.UDP, cluster.SCTP).isRefused()
+	})
+}
+
+func TestUnassignedClusterIPIsDropped(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		// The gateway would answer for these, if the packets got that far.
+		unassigned, later := w.addAddrs(w.Outside, testbed.Services.At(99)), w.addAddrs(w.Outside, testbed.External.At(99))
+		w.must(w.Outside.Serve(append(unassigned.Both(), later.Both()...)...))
+		inside := w.from(w.a3, w.NodeA.Host)
+		inside.to(w.at(unassigned, testbed.EchoPort)).isDropped()
+		inside.to(w.at(later, testbed.EchoPort)).reaches(w.Outside)
+
+		w.departs("takes up a new ServiceCIDR only at its next full sync")
+		extra := serviceCIDR("extra", testbed.External.In(w.family))
+		w.apply(extra)
+		func() {
+			defer w.delete(pathOf(extra))
+			inside.to(w.at(later, testbed.EchoPort)).soon().isDropped()
+		}()
+		inside.to(w.at(later, testbed.EchoPort)).soon().reaches(w.Outside)
+	})
+}
+
+func TestSourceRanges(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		friend := testbed.LAN.At(200)
+		w.addAddrs(w.Outside, friend)
+		only := func(addrs testbed.Pair) string { return testbed.Alone(addrs.In(w.family)).String() }
+		web := w.service("web", exposed, externalLocal, sourceRanges(" "+only(friend)+" ")).on(w.a1)
+		w.from(w.Outside).as(friend).to(web.vip()).reaches(w.a1).asItself()
+		w.from(w.Outside).as(w.Outside.Pair).to(web.vip()).isDropped()
+		w.from(w.a3, w.NodeA.Host).to(web.vip()).isDropped()
+		w.fromAnyone().to(web.clusterIP(), web.externalIP(), web.nodePort(w.NodeA.Pair)).reaches(w.a1)
+		w.answersWith(w.Outside, w.at(w.NodeA.Pair, web.healthPort()), "/", 200)
+
+		web.change(sourceRanges(only(w.Outside.Pair), w.NodeA.PodCIDRs.In(w.family).String()))
+		w.from(w.Outside).as(friend).to(web.vip()).isDropped()
+		w.from(w.Outside).as(w.Outside.Pair).to(web.vip()).reaches(w.a1)
+		w.from(w.a3).to(web.vip()).reaches(w.a1)
+
+		// A stranger does not learn that there are no endpoints.
+		web.on()
+		w.from(w.NodeA.Host).to(web.vip()).isDropped()
+		w.from(w.a3).to(web.vip()).isRefused()
+	})
+}
+
+func TestSourceRangesThatLeaveAFamilyOpen(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", exposed, sourceRanges(testbed.External.In(w.otherFamily()).String())).on(w.a1)
+		w.fromAnyone().to(web.vip()).reaches(w.a1)
+		web.change(sourceRanges("0.0.0.0/0", "::/0"))
+		w.fromAnyone().to(web.vip()).reaches(w.a1)
+	})
+}
+
+func TestNodeThatHoldsTheLoadBalancersAddress(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", exposed, sourceRanges(testbed.LAN.In(w.family).String())).on(w.b1)
+		asVIP := w.from(w.NodeA.Host).as(w.addAddrs(w.NodeA.Host, web.vips())).to(web.vip())
+		asVIP.reaches(w.b1).masqueraded()
+		web.change(sourceRanges(testbed.Pods.In(w.family).String()))
+		asVIP.isDropped()
+	})
+}

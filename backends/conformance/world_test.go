@@ -1,0 +1,229 @@
+//go:build linux
+
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+// world is one run of a scenario: a new bed and an empty cluster. Pods a1 to a3
+// are on node-a, and b1 and b2 on node-b.
+type world struct {
+	*testing.T
+	*testbed.Bed
+	family             cluster.Family
+	a1, a2, a3, b1, b2 *testbed.Host
+
+	proxies  map[*testbed.Node]*testbed.Process
+	links    map[*testbed.Node]func()
+	services int
+	barriers int
+}
+
+var bothFamilies = []cluster.Family{cluster.IPv4, cluster.IPv6}
+
+func inBothFamilies(t *testing.T, scenario func(*world)) {
+	for _, family := range bothFamilies {
+		t.Run(family.String(), func(t *testing.T) { scenario(newWorld(t, family)) })
+	}
+}
+
+func newWorld(t *testing.T, family cluster.Family) *world {
+	w := &world{T: t, family: family, proxies: map[*testbed.Node]*testbed.Process{}, links: map[*testbed.Node]func(){}}
+	var err error
+	w.Bed, err = testbed.NewBed()
+	w.must(err)
+	t.Cleanup(w.close)
+	w.a1, w.a2, w.a3 = w.pod(w.NodeA, "a1"), w.pod(w.NodeA, "a2"), w.pod(w.NodeA, "a3")
+	w.b1, w.b2 = w.pod(w.NodeB, "b1"), w.pod(w.NodeB, "b2")
+	w.emptyCluster()
+	for _, node := range w.nodes() {
+		w.create(w.nodeObject(node))
+		w.connect(node)
+	}
+	return w
+}
+
+func (w *world) close() {
+	for node, p := range w.proxies {
+		if !p.Running() {
+			w.Errorf("the proxy on %s has exited", node.Name)
+		}
+		p.Stop(syscall.SIGKILL)
+		if w.Failed() {
+			w.Logf("the proxy on %s said:\n%s", node.Name, p.Log())
+		}
+	}
+	for _, cut := range w.links {
+		cut()
+	}
+	w.Bed.Close()
+}
+
+func (w *world) must(err error) {
+	w.Helper()
+	if err != nil {
+		w.Fatal(err)
+	}
+}
+
+// eventually is for what settle cannot wait for.
+func (w *world) eventually(check func() error) {
+	w.Helper()
+	w.must(testbed.Await(check))
+}
+
+// departs marks the rest of a scenario as an intended difference from upstream.
+func (w *world) departs(how string) {
+	w.Helper()
+	if *upstream != "" {
+		w.Skip("intended departure: upstream " + how)
+	}
+}
+
+func (w *world) nodes() []*testbed.Node { return []*testbed.Node{w.NodeA, w.NodeB} }
+
+func (w *world) pod(node *testbed.Node, name string) *testbed.Host {
+	pod, err := w.AddPod(node, name)
+	w.must(err)
+	return pod
+}
+
+func (w *world) otherFamily() cluster.Family {
+	return bothFamilies[1-slices.Index(bothFamilies, w.family)]
+}
+
+// at picks the address of the family under test.
+func (w *world) at(addrs testbed.Pair, port uint16) netip.AddrPort {
+	return netip.AddrPortFrom(addrs.In(w.family), port)
+}
+
+var loopback = testbed.Pair{V4: netip.MustParseAddr("127.0.0.1"), V6: netip.IPv6Loopback()}
+
+// addAddrs gives a host further addresses.
+func (w *world) addAddrs(h *testbed.Host, addrs testbed.Pair) testbed.Pair {
+	for _, addr := range addrs.Both() {
+		w.must(h.AddAddr("lo", testbed.Alone(addr)))
+	}
+	return addrs
+}
+
+// connect lets a node reach the API server, until disconnect.
+func (w *world) connect(node *testbed.Node) {
+	cut, err := api.Link(node.Host)
+	w.must(err)
+	w.links[node] = cut
+}
+
+func (w *world) disconnect(node *testbed.Node) { w.links[node]() }
+
+// start runs the proxy on both nodes. Unless a flag says how else to detect
+// pods, it is given the cluster's CIDRs.
+func (w *world) start(flags ...string) {
+	w.Helper()
+	for _, node := range w.nodes() {
+		w.launch(node, command(w.flags(node, flags...)...))
+	}
+	w.settle()
+}
+
+func (w *world) flags(node *testbed.Node, more ...string) []string {
+	flags := []string{"--kubeconfig=" + api.Kubeconfig(), "--node-name=" + node.Name, "--conntrack-max-per-core=0"}
+	if !slices.ContainsFunc(more, func(f string) bool { return strings.HasPrefix(f, "--detect-local") }) {
+		flags = append(flags, "--cluster-cidrs="+testbed.Pods.String())
+	}
+	return append(flags, more...)
+}
+
+func (w *world) launch(node *testbed.Node, cmd *exec.Cmd) {
+	w.Helper()
+	p, err := node.Start(cmd)
+	w.must(err)
+	w.proxies[node] = p
+}
+
+// stop ends a node's proxy and returns its exit code.
+func (w *world) stop(node *testbed.Node, signal syscall.Signal) int {
+	p := w.proxies[node]
+	delete(w.proxies, node)
+	return p.Stop(signal)
+}
+
+// settle returns once every running proxy has written all earlier changes of
+// Services and slices. It changes one more of each and waits for a packet to
+// show it, which works with any proxy because each watch keeps its order.
+func (w *world) settle() {
+	w.Helper()
+	w.barriers++
+	port, addrs := uint16(1000+w.barriers), testbed.Services.At(250)
+	barrier := w.newService("barrier", addrs, onePort(fmt.Sprint("p", port), port), dualStack)
+	w.write(barrier)
+	for _, family := range bothFamilies {
+		w.apply(barrier.slice(family.String(), family, w.Outside))
+	}
+	for node, p := range w.proxies {
+		for _, addr := range w.servedBy(node, addrs) {
+			w.eventually(func() error {
+				if !p.Running() {
+					w.FailNow() // close says why
+				}
+				_, err := node.Ask(testbed.Request{To: netip.AddrPortFrom(addr, port), Patience: 20 * time.Millisecond * time.Duration(*slowness)})
+				return wrap(err, "waiting for the proxy on "+node.Name)
+			})
+		}
+	}
+}
+
+// servedBy leaves out IPv6 for a node on which a scenario has turned it off.
+func (w *world) servedBy(node *testbed.Node, addrs testbed.Pair) []netip.Addr {
+	conn, err := node.Dial(testbed.Request{To: netip.AddrPortFrom(w.Outside.V6, testbed.EchoPort), Protocol: cluster.UDP})
+	if err != nil {
+		return []netip.Addr{addrs.V4}
+	}
+	conn.Close()
+	return addrs.Both()
+}
+
+// logs waits for a line of a node's proxy.
+func (w *world) logs(node *testbed.Node, text string) {
+	w.Helper()
+	w.eventually(func() error {
+		if !strings.Contains(w.proxies[node].Log(), text) {
+			return errors.New("the log does not say: " + text)
+		}
+		return nil
+	})
+}
+
+// nft runs a script on a host, as some other program would.
+func (w *world) nft(h *testbed.Host, script string) string {
+	w.Helper()
+	path, err := testbed.Tool("nft")
+	testbed.Require(w, err)
+	out, err := h.Run(exec.Command(path, script))
+	w.must(err)
+	return out
+}
+
+// ip is nft's word for the family under test.
+func (w *world) ip() string {
+	return map[cluster.Family]string{cluster.IPv4: "ip", cluster.IPv6: "ip6"}[w.family]
+}
+
+func wrap(err error, doing string) error {
+	if err != nil {
+		return fmt.Errorf("%s: %w", doing, err)
+	}
+	return nil
+}
