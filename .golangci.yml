@@ -1,0 +1,43 @@
+version: "2"
+
+run:
+  build-tags: [upstream]
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - durationcheck
+    - errorlint
+    - exhaustive
+    - gocognit
+    - gocritic
+    - intrange
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  settings:
+    errcheck:
+      exclude-functions:
+        # Closing what was only read from, or a socket, has nothing to report.
+        - (io.Closer).Close
+        - (net.Conn).Close
+        - (*os.File).Close
+        - golang.org/x/sys/unix.Close
+        - os.RemoveAll
+    exhaustive:
+      default-signifies-exhaustive: true
+    gocognit:
+      min-complexity: 25
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

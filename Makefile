@@ -1,0 +1,40 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+UPSTREAM ?= .tools/kubernetes/bin/kube-proxy
+
+# The race detector needs a C compiler. Give RACE= to test without it.
+RACE ?= $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
+
+export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
+
+.PHONY: build demo test test-upstream bench lint clean
+
+build:
+	CGO_ENABLED=0 go build -ldflags '-X main.stamp=$(VERSION)' -o bin/kube-proxy ./cmd/kube-proxy
+	@bin/kube-proxy install-links bin
+
+demo: build
+	@CGO_ENABLED=0 go build -o .tools/demo ./shared/testbed/demo
+	@.tools/demo bin/kube-proxy-nftables docs/examples/web.yaml
+
+test: build
+	@.ci/tools apiserver nft
+	@.ci/test $(RACE)
+
+test-upstream: build
+	@.ci/tools apiserver nft $(if $(filter .tools/%,$(UPSTREAM)),upstream)
+	KUBE_PROXY='$(CURDIR)/bin/kube-proxy' go test -count=1 -timeout=30m -tags=upstream ./backends/conformance -upstream '$(abspath $(UPSTREAM))'
+
+bench:
+	go test -run='^$$' -bench=. -count=5 ./backends/nftables
+
+lint:
+	@.ci/tools golangci-lint
+	@unformatted=$$(gofmt -l cmd backends shared legacy) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
+	go mod tidy -diff
+	GOOS=linux go vet -tags=upstream ./...
+	GOOS=windows go vet ./...
+	GOOS=linux .tools/bin/golangci-lint run
+	GOOS=windows .tools/bin/golangci-lint run
+
+clean:
+	rm -rf bin .tools
