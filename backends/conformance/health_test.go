@@ -45,6 +45,16 @@ func (w *world) answersWith(client *testbed.Host, server netip.AddrPort, path st
 	return page
 }
 
+// metric returns a counter of node-a, which is zero until it appears.
+func (w *world) metric(series string) (count int) {
+	w.Helper()
+	if _, rest, found := strings.Cut(w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", 200).Body, "\n"+series+" "); found {
+		_, err := fmt.Sscan(rest, &count)
+		w.must(err)
+	}
+	return count
+}
+
 func (w *world) hasHeaders(page testbed.Page, more map[string]string) {
 	w.Helper()
 	more["Content-Type"], more["X-Content-Type-Options"] = "application/json", "nosniff"
@@ -176,14 +186,17 @@ func TestMetricsAndEvents(t *testing.T) {
 		w.answersWith(w.Outside, w.at(w.NodeA.Pair, healthPort), "/livez", 200)
 
 		dns := w.service("dns", exposed).on(w.a1)
+		w.awaitCleanUp()
 		f := w.open(w.a3, dns.clusterIP(), cluster.UDP).staysWith(w.a1)
 		slice := dns.slice("main", w.family, w.b1)
 		slice.Annotations = map[string]string{corev1.EndpointsLastChangeTriggerTime: time.Now().Format(time.RFC3339Nano)}
+		family := fmt.Sprintf(`{ip_family="%s"`, w.family)
+		deletions := "kubeproxy_conntrack_reconciler_deleted_entries_total" + family + "}"
+		before := w.metric(deletions) // what was tried before the first rules may be among them
 		dns.with(slice)
 		f.movesTo(w.b1)
 		dns.change(externalLocal, internalLocal)
 
-		family := fmt.Sprintf(`{ip_family="%s"`, w.family)
 		w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", 200,
 			"\nkubeproxy_sync_proxy_rules_duration_seconds_bucket"+family+`,le="16.384"}`,
 			"\nkubeproxy_sync_full_proxy_rules_duration_seconds_count"+family+"} 1\n",
@@ -200,7 +213,7 @@ func TestMetricsAndEvents(t *testing.T) {
 			"\nkubeproxy_proxy_healthz_total{code=\"200\"} 1\n",
 			"\nkubeproxy_proxy_livez_total{code=\"200\"} 1\n",
 			"\nkubeproxy_conntrack_reconciler_sync_duration_seconds_count"+family,
-			"\nkubeproxy_conntrack_reconciler_deleted_entries_total"+family+"} 1\n",
+			fmt.Sprintf("\n%s %d\n", deletions, before+1),
 			"\nrest_client_requests_total{", "\nprocess_cpu_seconds_total ", "\ngo_goroutines ")
 		w.answersWith(w.NodeA.Host, metricsAddress, "/proxyMode", 200, *backend)
 		w.answersWith(w.NodeA.Host, metricsAddress, "/healthz", 200, "ok")

@@ -121,7 +121,7 @@ func TestSourceRanges(t *testing.T) {
 	inBothFamilies(t, func(w *world) {
 		w.start()
 		friend := testbed.LAN.At(200)
-		w.addAddrs(w.Outside, friend)
+		w.must(w.Outside.AddAddr("eth0", testbed.Alone(friend.In(w.family))))
 		only := func(addrs testbed.Pair) string { return testbed.Alone(addrs.In(w.family)).String() }
 		web := w.service("web", exposed, externalLocal, sourceRanges(" "+only(friend)+" ")).on(w.a1)
 		w.from(w.Outside).as(friend).to(web.vip()).reaches(w.a1).asItself()

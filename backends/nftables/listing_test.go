@@ -1,0 +1,131 @@
+//go:build linux
+
+package nftables
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/cluster/clustertest"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+func nft(t *testing.T, host *testbed.Host, args ...string) string {
+	t.Helper()
+	path, err := testbed.Tool("nft")
+	testbed.Require(t, err)
+	out, err := host.Run(exec.Command(path, args...))
+	must(t, err)
+	return out
+}
+
+func (n *node) listing() string { n.t.Helper(); return nft(n.t, n.host, "-n", "list", "ruleset") }
+
+var (
+	objectText   = regexp.MustCompile(`(?ms)^\t(\S[^\n]*) \{\n(.*?)^\t\}$`)
+	elementsText = regexp.MustCompile(`(?s)elements = \{ (.*) \}`)
+	// What a table's history may change: sizes, the names of a generation, and
+	// the odds of the rules in an own chain, which follow their order.
+	historyText = regexp.MustCompile(`size \d+.*|_\d+\b|numgen random mod \d+ (== )?0 `)
+	slotText    = regexp.MustCompile(`^(.* \. \w+) : (.*)$`)
+)
+
+// facts turns a listing into sorted lines, leaving out what depends on history.
+func facts(listing string) (all []string) {
+	for _, object := range objectText.FindAllStringSubmatch(historyText.ReplaceAllString(listing, ""), -1) {
+		name, body := object[1], object[2]
+		if elements := elementsText.FindStringSubmatch(body); elements != nil {
+			body = strings.Replace(body, elements[0], "", 1)
+			for element := range strings.SplitSeq(elements[1], ",") {
+				all = append(all, elementFacts(name, strings.TrimSpace(element))...)
+			}
+		}
+		lines := strings.Split(strings.TrimSpace(body), "\n")
+		for i := range lines {
+			lines[i] = strings.TrimSpace(lines[i])
+		}
+		if strings.Contains(name, "-own/") {
+			slices.Sort(lines)
+		}
+		all = append(all, name+": "+strings.Join(lines, "; "))
+	}
+	slices.Sort(all)
+	return all
+}
+
+// elementFacts says which slots are filled and which endpoints are there, but
+// not which is in which.
+func elementFacts(set, element string) []string {
+	parts := slotText.FindStringSubmatch(element)
+	if !strings.HasSuffix(set, "-endpoints") || parts == nil {
+		return []string{set + " has " + element}
+	}
+	frontend := parts[1][:strings.LastIndex(parts[1], " . ")]
+	return []string{set + " fills " + parts[1], set + " sends " + frontend + " to " + parts[2]}
+}
+
+func sameFacts(t *testing.T, gotListing, wantListing string) {
+	t.Helper()
+	got, want := facts(gotListing), facts(wantListing)
+	if len(want) == 0 {
+		t.Fatalf("nothing was understood of:\n%s", wantListing)
+	}
+	if !slices.Equal(got, want) {
+		t.Fatalf("the kernel has too much:\n%s\nand lacks:\n%s", without(got, want), without(want, got))
+	}
+}
+
+func without(some, sorted []string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(some), func(s string) bool {
+		_, found := slices.BinarySearch(sorted, s)
+		return found
+	}), "\n")
+}
+
+func TestListingNamesTheServiceAndItsEndpoints(t *testing.T) {
+	s := setup{family: cluster.IPv4}
+	listing := s.start(t, newHost(t), s.options()).sync(states(s.service(10, 1))).listing()
+	for _, want := range []string{`10.96.0.10 . 6 . 80 comment "shop/web-10"`, "10.96.0.10 . 6 . 80 . 0 : 10.244.0.1 . 8080"} {
+		if !strings.Contains(listing, want) {
+			t.Errorf("the listing lacks %s:\n%s", want, listing)
+		}
+	}
+}
+
+// nft 1.0 aborts on any rule that writes a map with a key of over 16 bytes,
+// whoever wrote it. The manual lists this among the limits.
+var pinWriteText = regexp.MustCompile(`.* (@ip-pins|@np-pins) \{.*\n`)
+
+// Hosts save their firewall with "nft list ruleset", and load it at boot.
+func TestListingCanBeLoadedAgain(t *testing.T) {
+	inEverySetup(t, func(t *testing.T, s setup) {
+		for seed := range uint64(4) {
+			var last cluster.Changes
+			for _, whole := range clustertest.Walk(seed, 20) {
+				last = whole
+			}
+			odd := s.service(1, 1)
+			odd.Name.Name = `x" }; flush ruleset; #` + "\n\x00é" + strings.Repeat("x", 300)
+			odd.Service.Name, odd.Service.Affinity = odd.Name, time.Minute
+			last.Services = append(last.Services, odd)
+
+			n := s.start(t, newHost(t), s.variedOptions(seed)).sync(last)
+			listing, saved, rebooted := n.listing(), filepath.Join(t.TempDir(), "saved.nft"), newHost(t)
+			if s.family == cluster.IPv6 && strings.Contains(nft(t, rebooted, "--version"), " v1.0.") {
+				listing = pinWriteText.ReplaceAllString(listing, "")
+			}
+			must(t, os.WriteFile(saved, []byte(listing), 0o600))
+			nft(t, rebooted, "-f", saved)
+			sameFacts(t, nft(t, rebooted, "-n", "list", "ruleset"), listing)
+
+			sameFacts(t, s.start(t, rebooted, s.variedOptions(seed)).sync(last).listing(), n.listing())
+		}
+	})
+}

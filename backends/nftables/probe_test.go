@@ -1,0 +1,39 @@
+//go:build linux
+
+package nftables
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+func TestRefusalsOfTheProbeNameTheRemedy(t *testing.T) {
+	refused := func(chain string, errno unix.Errno) refusal {
+		return refusal{operation{100, "add a rule to", chain}, errno}
+	}
+	for _, c := range []struct {
+		refusals      []refusal
+		writesHeaders bool
+		message       string
+	}{
+		{nil, true, "<nil>"},
+		{[]refusal{refused(headerWrites, unix.EPERM)}, false, "<nil>"},
+		{[]refusal{{errno: unix.EPERM}}, false, "CAP_NET_ADMIN"},
+		{[]refusal{{errno: unix.EOPNOTSUPP}}, false, "load the module nf_tables"},
+		{[]refusal{{operation{0, "add table", tableName}, unix.EOPNOTSUPP}, refused("nft_ct", unix.ENOENT)}, false, "has no IPv6 support"},
+		{
+			[]refusal{refused("nft_numgen", unix.ENOENT), refused("nft_reject_ipv6", unix.ENOENT), refused("nft_reject_ipv6", unix.ENOENT)},
+			false, "lacks nft_numgen, nft_reject_ipv6 for IPv6",
+		},
+	} {
+		writesHeaders, err := judge(c.refusals, words{family: cluster.IPv6})
+		if writesHeaders != c.writesHeaders || !strings.Contains(fmt.Sprint(err), c.message) {
+			t.Errorf("%v: got %t and %v, want %t and %q", c.refusals, writesHeaders, err, c.writesHeaders, c.message)
+		}
+	}
+}

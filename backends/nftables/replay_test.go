@@ -1,0 +1,145 @@
+//go:build linux
+
+package nftables
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"path"
+	"path/filepath"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+const endpointsEach = 5
+
+var replayPods = netip.MustParsePrefix("100.64.0.0/10")
+
+// replay stands in for an API server in benchmarks, where a real one would
+// take most of the machine. It serves watches, over TLS and HTTP/2.
+type replay struct {
+	b          *testing.B
+	kubeconfig string
+	initial    map[string][]byte // the start of each resource's watch
+	changes    chan []byte       // more for the watch of slices
+}
+
+func newReplay(b *testing.B, services int) *replay {
+	r := &replay{b: b, kubeconfig: filepath.Join(b.TempDir(), "kubeconfig"), initial: map[string][]byte{}, changes: make(chan []byte)}
+	add := func(resource string, kind watch.EventType, o runtime.Object) {
+		r.initial[resource] = append(r.initial[resource], r.event(kind, o)...)
+	}
+	for n := range services {
+		add("services", watch.Added, replayService(n))
+		add("endpointslices", watch.Added, replaySlice(n, 0))
+	}
+	end := metav1.ObjectMeta{ResourceVersion: "1", Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}}
+	add("services", watch.Bookmark, &corev1.Service{TypeMeta: serviceType, ObjectMeta: end})
+	add("endpointslices", watch.Bookmark, &discoveryv1.EndpointSlice{TypeMeta: sliceType, ObjectMeta: end})
+	add("nodes", watch.Bookmark, &corev1.Node{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, ObjectMeta: end})
+	add("servicecidrs", watch.Bookmark, &networkingv1.ServiceCIDR{TypeMeta: metav1.TypeMeta{APIVersion: "networking.k8s.io/v1", Kind: "ServiceCIDR"}, ObjectMeta: end})
+
+	server := httptest.NewUnstartedServer(r)
+	server.EnableHTTP2 = true
+	server.StartTLS()
+	b.Cleanup(server.Close)
+	must(b, os.WriteFile(r.kubeconfig, fmt.Appendf(nil, `{"current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+		"clusters": [{"name": "c", "cluster": {"server": %q, "insecure-skip-tls-verify": true}}]}`, server.URL), 0o600))
+	return r
+}
+
+func (r *replay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	resource := path.Base(request.URL.Path)
+	if resource == "events" {
+		return
+	}
+	if request.URL.Query().Get("sendInitialEvents") != "true" {
+		http.Error(w, "only streamed lists are served", http.StatusBadRequest)
+		return
+	}
+	var more chan []byte
+	if resource == "endpointslices" {
+		more = r.changes
+	}
+	w.Header().Set("Content-Type", runtime.ContentTypeProtobuf+";stream=watch")
+	for events := r.initial[resource]; ; {
+		if _, err := w.Write(events); err != nil || http.NewResponseController(w).Flush() != nil {
+			return
+		}
+		select {
+		case events = <-more:
+		case <-request.Context().Done():
+			return
+		}
+	}
+}
+
+// change returns the event that gives a Service's first endpoint a new address.
+func (r *replay) change(service, version int) []byte {
+	return r.event(watch.Modified, replaySlice(service, version))
+}
+
+func (r *replay) event(kind watch.EventType, o runtime.Object) []byte {
+	raw, err := runtime.Encode(protobuf.NewSerializer(nil, nil), o)
+	must(r.b, err)
+	frame, err := (&metav1.WatchEvent{Type: string(kind), Object: runtime.RawExtension{Raw: raw}}).Marshal()
+	must(r.b, err)
+	return append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...)
+}
+
+var (
+	serviceType = metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}
+	sliceType   = metav1.TypeMeta{APIVersion: "discovery.k8s.io/v1", Kind: "EndpointSlice"}
+)
+
+func replayMeta(n int) metav1.ObjectMeta {
+	name := fmt.Sprint("web-", n)
+	return metav1.ObjectMeta{
+		Namespace: fmt.Sprint("team-", n%100), Name: name, ResourceVersion: "1", CreationTimestamp: metav1.Now(),
+		Labels: map[string]string{discoveryv1.LabelServiceName: name},
+	}
+}
+
+func replayService(n int) *corev1.Service {
+	addr := nth(testbed.Services.V4, 1+n).String()
+	return &corev1.Service{TypeMeta: serviceType, ObjectMeta: replayMeta(n), Spec: corev1.ServiceSpec{
+		Type: corev1.ServiceTypeClusterIP, ClusterIP: addr, ClusterIPs: []string{addr}, IPFamilies: []corev1.IPFamily{corev1.IPv4Protocol},
+		Ports: []corev1.ServicePort{{Name: "http", Protocol: corev1.ProtocolTCP, Port: 80}},
+	}}
+}
+
+func replaySlice(n, version int) *discoveryv1.EndpointSlice {
+	slice := &discoveryv1.EndpointSlice{
+		TypeMeta: sliceType, ObjectMeta: replayMeta(n), AddressType: discoveryv1.AddressTypeIPv4,
+		Ports: []discoveryv1.EndpointPort{{Name: new("http"), Protocol: new(corev1.ProtocolTCP), Port: new(int32(8080))}},
+	}
+	for i := range endpointsEach {
+		pod := n*endpointsEach + i
+		addr := [4]byte{100, byte(64 + pod>>16), byte(pod >> 8), byte(pod)}
+		if i == 0 {
+			addr[1] += byte(version % 2 * 32)
+		}
+		slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
+			Addresses: []string{netip.AddrFrom4(addr).String()}, NodeName: new(nodeOf(pod)),
+			Conditions: discoveryv1.EndpointConditions{Ready: new(true), Serving: new(true), Terminating: new(false)},
+			TargetRef:  &corev1.ObjectReference{Kind: "Pod", Namespace: slice.Namespace, Name: fmt.Sprint(slice.Name, "-", i)},
+		})
+	}
+	return slice
+}
+
+// nodeOf spreads pods over a hundred nodes.
+func nodeOf(pod int) string { return fmt.Sprint("node-", pod%100) }

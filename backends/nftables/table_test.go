@@ -1,0 +1,192 @@
+//go:build linux
+
+package nftables
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/cluster/clustertest"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+// variedOptions covers each way of finding pods and NodePorts within four seeds.
+func (s setup) variedOptions(seed uint64) plan.Options {
+	o := s.options()
+	switch seed % 4 {
+	case 0:
+		o.PodsByNode, o.NodePorts.Primary = true, true
+	case 1:
+		o.Pods.InterfacePrefix, o.NodePorts.Ranges = "pod", o.ExternalIPs
+	case 2:
+		o.Pods.Interface, o.NodePorts = "cbr0", plan.NodePortSelector{Primary: true, Ranges: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}}
+	case 3:
+		o.MasqueradeAll = true
+	}
+	return o
+}
+
+// asIfFresh checks that the kernel holds what a first start would write.
+func (s setup) asIfFresh(n *node, o plan.Options, whole cluster.Changes) {
+	n.t.Helper()
+	sameFacts(n.t, n.listing(), s.start(n.t, newHost(n.t), o).sync(whole).listing())
+}
+
+func TestAnyHistoryLeavesWhatAFreshStartWrites(t *testing.T) {
+	inEverySetup(t, func(t *testing.T, s setup) {
+		for seed := range uint64(4) {
+			o, steps := s.variedOptions(seed), 0
+			n := s.start(t, newHost(t), o)
+			for step, whole := range clustertest.Walk(seed, 60) {
+				if steps++; steps%25 == 0 {
+					n, step = s.start(t, n.host, o), whole
+				}
+				if n.sync(step); steps%6 == 0 {
+					s.asIfFresh(n, o, whole)
+				}
+			}
+		}
+	})
+}
+
+// pending returns what a change would write, and spoils the table.
+func (n *node) pending(c cluster.Changes) *batch {
+	e := newEdit(n.table.held)
+	e.apply(n.planner.Apply(c))
+	return e.transaction().appendTo(n.table.batch())
+}
+
+func TestOneEndpointChangeWritesTheSameAtAnySize(t *testing.T) {
+	inEverySetup(t, func(t *testing.T, s setup) {
+		var writes [][]byte
+		for _, size := range []struct{ services, endpoints int }{{1, 2}, {2000, 2}, {1, 2000}} {
+			endpoints := make([]int, size.endpoints)
+			for i := range endpoints {
+				endpoints[i] = 10 + i
+			}
+			n := s.start(t, newHost(t), s.options()).sync(s.services(1, size.services, endpoints...))
+			endpoints[0] = 5000
+			b := n.pending(states(s.service(1, endpoints...)))
+			if len(b.ops) != 2 || b.ops[0].verb != "delete elements from" || b.ops[1].verb != "add elements to" {
+				t.Fatalf("%+v: it would %+v", size, b.ops)
+			}
+			writes = append(writes, b.attributes)
+		}
+		if len(slices.CompactFunc(writes, slices.Equal)) != 1 {
+			t.Errorf("the writes differ: %x", writes)
+		}
+	})
+}
+
+func TestSetThatOutgrowsItsSize(t *testing.T) {
+	inEverySetup(t, func(t *testing.T, s setup) {
+		n := s.start(t, newHost(t), s.options()).sync(s.services(1, 1, 1))
+		first := n.table.handle
+		if n.sync(s.services(2, minSetSize, 1)); n.table.handle != first {
+			t.Error("the table was rebuilt while it still had room")
+		}
+		// A full set has room for an element that takes another's place.
+		n.sync(s.services(1, 1, 2)).sync(s.services(1, minSetSize+1, 1))
+		s.asIfFresh(n, s.options(), s.services(1, minSetSize+1, 1))
+	})
+}
+
+func TestTransactionOverTheSocketsLimit(t *testing.T) {
+	inEverySetup(t, func(t *testing.T, s setup) {
+		n := s.start(t, newHost(t), s.options())
+		must(t, n.table.conn.setLimit(64<<10))
+		// From nothing, as a change, and over a generation that was staged too.
+		for round := range 3 {
+			all := s.services(1, 1500, 1+round, 10+round)
+			all.Services[0].Service.Affinity = time.Minute
+			if n.sync(all); n.table.held.suffix == "" {
+				t.Fatal("the table was not written in stages")
+			}
+			all.Services[1] = s.service(2, 77)
+			s.asIfFresh(n.sync(states(all.Services[1])), s.options(), all)
+		}
+	})
+}
+
+func TestFullWritesLoseNoConnection(t *testing.T) {
+	inEverySetup(t, func(t *testing.T, s setup) {
+		bed, err := testbed.NewBed()
+		must(t, err)
+		defer bed.Close()
+		server, err := bed.AddPod(bed.NodeA, "server")
+		must(t, err)
+		all := s.services(1, 1500, 1, 2)
+		all.Services[0].Slices[0].Endpoints = []cluster.Endpoint{{Addr: server.In(s.family), Ready: true}}
+		all.Surroundings.ServiceCIDRs = []netip.Prefix{testbed.Services.In(s.family)}
+		n := s.start(t, bed.NodeA.Host, s.options()).sync(all)
+
+		written := make(chan error, 1)
+		go func() { written <- n.rewrite(1<<29, 64<<10, 64<<10, 1<<29) }()
+		for asks := 0; asks < 10_000 && (asks == 0 || len(written) == 0); asks++ {
+			if _, err := bed.Outside.Ask(testbed.Request{To: netip.AddrPortFrom(all.Services[0].Service.ClusterIPs[0], 80)}); err != nil {
+				t.Errorf("connection %d: %v", asks, err)
+				break
+			}
+		}
+		must(t, <-written)
+	})
+}
+
+// rewrite writes everything once under each limit.
+func (n *node) rewrite(limits ...int) error {
+	for _, limit := range limits {
+		if err := n.table.conn.setLimit(limit); err != nil {
+			return err
+		}
+		if err := n.write(proxy.Update{Plan: n.planner.Plan(), Full: true}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func TestFullWriteMendsWhatOthersDid(t *testing.T) {
+	s := setup{family: cluster.IPv4}
+	all := s.services(1, 3, 1, 2)
+	all.Services[0].Service.Affinity = time.Minute // so that the table is not simply deleted
+	for _, script := range []string{
+		"delete table ip kube-proxy",
+		"add table ip kube-proxy { flags dormant; }",
+		"flush chain ip kube-proxy nat-prerouting",
+		"add chain ip kube-proxy theirs; add rule ip kube-proxy filter-forward ip saddr { 10.0.0.1, 10.0.0.2 } jump theirs",
+		"add chain ip kube-proxy theirs; add map ip kube-proxy jumps { type ipv4_addr : verdict; elements = { 10.0.0.1 : jump theirs }; }",
+		"delete table ip kube-proxy; add table ip kube-proxy; add set ip kube-proxy ip-pins { type ipv4_addr; }; add set ip kube-proxy own-pins { type mark; }",
+	} {
+		n := s.start(t, newHost(t), s.options()).sync(all)
+		nft(t, n.host, script)
+		must(t, n.write(proxy.Update{Plan: n.planner.Plan(), Full: true}))
+		s.asIfFresh(n, s.options(), all)
+	}
+}
+
+func TestRefusedWriteNamesItsObjectAndChangesNothing(t *testing.T) {
+	s := setup{family: cluster.IPv4}
+	n := s.start(t, newHost(t), s.options()).sync(s.services(1, 2, 1))
+	nft(t, n.host, "flush map ip kube-proxy ip-cluster-endpoints")
+	before := n.listing()
+	err := n.write(n.update(s.services(1, 3, 2)))
+	if err == nil || !strings.Contains(err.Error(), "refused to delete elements from ip-cluster-endpoints") {
+		t.Fatalf("got %v", err)
+	}
+	sameFacts(t, n.listing(), before)
+	s.asIfFresh(n.sync(cluster.Changes{}), s.options(), s.services(1, 3, 2))
+}
+
+func TestOpeningChangesNothing(t *testing.T) {
+	inEverySetup(t, func(t *testing.T, s setup) {
+		if listing := s.start(t, newHost(t), s.options()).listing(); listing != "" {
+			t.Errorf("the probe left:\n%s", listing)
+		}
+	})
+}
