@@ -1,0 +1,210 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/internal/health"
+	"github.com/kubeproxy/kube-proxy/shared/internal/source"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// recorder is a backend that notes its calls, and answers as it is told.
+type recorder struct {
+	started time.Time
+
+	mu    sync.Mutex
+	calls []string
+	again time.Duration
+	err   error
+}
+
+func (r *recorder) Close() error { return nil }
+
+func (r *recorder) Sync(_ context.Context, u Update) (time.Duration, error) {
+	var words []string
+	for _, c := range u.Changes {
+		words = append(words, fmt.Sprintf("%s:%t>%t", c.Name.Name, c.Old != nil, c.New != nil))
+	}
+	slices.Sort(words)
+	if u.Verify {
+		words = append(words, "verify")
+	}
+	if u.Full {
+		words = append(words, "full")
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.calls = append(r.calls, strings.TrimSpace(fmt.Sprint(time.Since(r.started), " ", strings.Join(words, " "))))
+	return r.again, r.err
+}
+
+func (r *recorder) answer(again time.Duration, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.again, r.err = again, err
+}
+
+// rig is a running loop on a fake clock. All its Services are dual-stack.
+type rig struct {
+	*testing.T
+	loop   *loop
+	v4, v6 *recorder
+	file   string
+}
+
+func withLoop(t *testing.T, minSyncPeriod time.Duration, test func(*rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		c := config.Default()
+		c.MinSyncPeriod = minSyncPeriod
+		status := health.NewStatus(allFamilies, 2*c.SyncPeriod)
+		r := &rig{T: t, v4: &recorder{started: time.Now()}, v6: &recorder{started: time.Now()}, file: filepath.Join(t.TempDir(), "all.yaml")}
+		r.loop = &loop{
+			config: c, status: status, store: source.NewStore(status.Queued),
+			planner: plan.NewPlanner(Proxy{Config: c}.planOptions(allFamilies)),
+			lanes:   []*lane{newLane(cluster.IPv4, r.v4, status, nil), newLane(cluster.IPv6, r.v6, status, nil)},
+		}
+		go func() {
+			if err := r.loop.run(t.Context()); err != nil {
+				t.Error(err)
+			}
+		}()
+		test(r)
+	})
+}
+
+// has makes the cluster hold one Service for each letter.
+func (r *rig) has(letters string) {
+	r.Helper()
+	text := "# Services\n"
+	for _, name := range letters {
+		text += fmt.Sprintf("---\nkind: Service\nmetadata: {name: %c}\nspec: {clusterIPs: [10.0.0.%[1]d, 'fd00::%[1]d'], ports: [{port: 80}]}\n", name)
+	}
+	err := os.WriteFile(r.file, []byte(text), 0o600)
+	if err == nil {
+		_, err = source.ReadManifests(r.file, "node", r.loop.store)
+	}
+	if err != nil {
+		r.Fatal(err)
+	}
+	synctest.Wait()
+}
+
+func (r *rig) wait(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// got checks the calls since it was last asked.
+func (r *rig) got(backend *recorder, want ...string) {
+	r.Helper()
+	backend.mu.Lock()
+	defer backend.mu.Unlock()
+	if !slices.Equal(backend.calls, want) {
+		r.Errorf("got the calls\n%q, want\n%q", backend.calls, want)
+	}
+	backend.calls = nil
+}
+
+func (r *rig) probe(path string, want int) {
+	r.Helper()
+	page := httptest.NewRecorder()
+	r.loop.status.Handler(r.loop.store.NodeEligible).ServeHTTP(page, httptest.NewRequest(http.MethodGet, path, nil))
+	if page.Code != want {
+		r.Errorf("%s gives %d, want %d", path, page.Code, want)
+	}
+}
+
+func TestNothingIsWrittenBeforeTheView(t *testing.T) {
+	withLoop(t, 0, func(r *rig) {
+		r.loop.store.SetHostAddrs(nil)
+		r.wait(65 * time.Second)
+		r.got(r.v4)
+		r.probe("/livez", http.StatusOK)
+		r.probe("/readyz", http.StatusServiceUnavailable)
+		r.has("a")
+		r.got(r.v4, "1m5s a:false>true full")
+		r.probe("/readyz", http.StatusOK)
+	})
+}
+
+func TestChangesGoAtOnceAndAnIdleLoopOnlyVerifies(t *testing.T) {
+	withLoop(t, 0, func(r *rig) {
+		r.has("a")
+		r.has("ab")
+		r.has("ab")
+		r.has("b")
+		r.wait(time.Minute)
+		r.got(r.v4, "0s a:false>true full", "0s b:false>true", "0s a:true>false", "30s verify", "1m0s verify")
+	})
+}
+
+func TestMinSyncPeriodMergesChanges(t *testing.T) {
+	withLoop(t, time.Second, func(r *rig) {
+		r.has("a")
+		r.has("abc")
+		r.has("bd")
+		r.wait(5 * time.Second)
+		r.has("b")
+		r.got(r.v4, "0s a:false>true full", "1s a:true>false b:false>true d:false>true", "5s d:true>false")
+	})
+}
+
+func TestFailedWritesAreRetriedInFullAndForgetNothing(t *testing.T) {
+	withLoop(t, 0, func(r *rig) {
+		r.has("a")
+		r.v4.answer(0, errors.New("refused"))
+		r.has("b")
+		r.has("cd")
+		r.wait(300 * time.Millisecond)
+		r.v4.answer(0, nil)
+		r.has("c")
+		r.wait(time.Second)
+		r.has("")
+		r.got(r.v4, "0s a:false>true full", "0s a:true>false b:false>true", "0s a:true>false b:false>true full",
+			"100ms a:true>false c:false>true d:false>true full", "300ms a:true>false c:false>true d:false>true full",
+			"700ms a:true>false c:false>true full", "1.3s c:true>false")
+		r.got(r.v6, "0s a:false>true full", "0s a:true>false b:false>true", "0s b:true>false c:false>true d:false>true",
+			"300ms d:true>false", "1.3s c:true>false")
+	})
+}
+
+func TestLastingFailureMakesTheProxyUnhealthy(t *testing.T) {
+	withLoop(t, 0, func(r *rig) {
+		r.has("a")
+		r.v6.answer(0, errors.New("refused"))
+		r.has("b")
+		r.wait(59 * time.Second)
+		r.probe("/livez", http.StatusOK)
+		r.wait(time.Second)
+		r.probe("/livez", http.StatusServiceUnavailable)
+		r.v6.answer(0, nil)
+		r.wait(maxPause)
+		r.probe("/livez", http.StatusOK)
+	})
+}
+
+func TestBackendCanAskToBeCalledAgain(t *testing.T) {
+	withLoop(t, 0, func(r *rig) {
+		r.v4.answer(2*time.Second, nil)
+		r.has("a")
+		r.wait(3 * time.Second)
+		r.v4.answer(0, nil)
+		r.wait(10 * time.Second)
+		r.got(r.v4, "0s a:false>true full", "2s", "4s")
+		r.got(r.v6, "0s a:false>true full")
+	})
+}
