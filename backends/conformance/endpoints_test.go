@@ -135,9 +135,14 @@ func TestDuplicateEndpointsCountOnce(t *testing.T) {
 			slice.Endpoints = append(slice.Endpoints, e)
 			return slice
 		}
-		web.with(copyOf("1", w.draining(w.a1)), copyOf("2", w.ready(w.a1)), copyOf("3", w.draining(w.a1)),
-			copyOf("4", w.ready(w.a1)), copyOf("5", w.ready(w.a1)), copyOf("6", w.ready(w.a1)), copyOf("7", w.ready(w.a1)),
-			toPort(testbed.OtherEchoPort, copyOf("8", w.ready(w.b1))))
+		for _, name := range []string{"2", "3", "4", "5", "6", "7"} {
+			web.with(copyOf(name, w.ready(w.a1)))
+		}
+		web.with(toPort(testbed.OtherEchoPort, copyOf("other", w.ready(w.b1))))
+		w.must(checkEven(w.a3, web.clusterIP(), 2))
+
+		w.departs("keeps any one copy, ready or not")
+		web.with(copyOf("1", w.draining(w.a1)), copyOf("8", w.draining(w.a1)))
 		w.must(checkEven(w.a3, web.clusterIP(), 2))
 	})
 }

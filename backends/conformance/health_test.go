@@ -113,10 +113,10 @@ func TestHealthCheckNodePort(t *testing.T) {
 
 func TestHealthCheckNodePortInBothFamiliesAtOnce(t *testing.T) {
 	inBothFamilies(t, func(w *world) {
+		w.departs("lets one family's listener take the other's port")
 		w.start("--nodeport-addresses=all")
 		web := w.service("web", dualStack, exposed, externalLocal).on(w.a1)
 		w.answersWith(w.Outside, w.at(w.NodeA.Gateway(), web.healthPort()), "/", 200)
-		w.departs("lets one family's listener take the other's port")
 		w.answersWith(w.Outside, netip.AddrPortFrom(w.NodeA.In(w.otherFamily()), web.healthPort()), "/", 503)
 		if log := w.proxies[w.NodeA].Log(); strings.Contains(log, "in use") {
 			w.Fatal("the proxy collided with itself")
@@ -237,5 +237,6 @@ func TestJSONLog(t *testing.T) {
 			w.Fatalf("not an entry of a JSON log: %s", line)
 		}
 	}
+	w.departs("does not log the plan of a Service")
 	w.logs(w.NodeA, "shop/web")
 }

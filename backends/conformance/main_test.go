@@ -56,7 +56,7 @@ func ourCommand(args ...string) *exec.Cmd {
 var oldSpelling = strings.NewReplacer(
 	"--node-name=", "--hostname-override=",
 	"--cluster-cidrs=", "--cluster-cidr=",
-	"--detect-local=None", "--cluster-cidr=",
+	"--detect-local=None", "--detect-local-mode=ClusterCIDR",
 	"--detect-local=", "--detect-local-mode=",
 	"--bridge-interface=", "--pod-bridge-interface=",
 	"--interface-name-prefix=", "--pod-interface-name-prefix=",
