@@ -125,7 +125,6 @@ func TestAffinityMovesOnlyTheClientsOfALostEndpoint(t *testing.T) {
 			w.Fatalf("a1 had %d clients, but %d moved and it still has %d", first.count(w.a1), len(moved), second.count(w.a1))
 		}
 
-		w.departs("sends clients back to an endpoint that returns within a sync period")
 		web.on(w.a1, w.a2, w.b1)
 		crowd.keeps(second, web.clusterIP(), "the return of their old one")
 

@@ -62,6 +62,7 @@ var oldSpelling = strings.NewReplacer(
 	"--interface-name-prefix=", "--pod-interface-name-prefix=",
 	"--nodeport-addresses=all", "--nodeport-addresses=0.0.0.0/0,::/0",
 	"--log-format=", "--logging-format=",
+	"--sync-period=", "--iptables-sync-period=",
 )
 
 func upstreamCommand(path string, flags ...string) *exec.Cmd {

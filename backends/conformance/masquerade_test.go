@@ -158,7 +158,6 @@ func TestNoDetector(t *testing.T) {
 	t.Run("at all", func(t *testing.T) { inBothFamilies(t, func(w *world) { w.start("--detect-local=None"); check(w) }) })
 	t.Run("for the family", func(t *testing.T) {
 		inBothFamilies(t, func(w *world) {
-			w.departs("refuses a CIDR that is not of the node's primary family")
 			w.start("--detect-local=ClusterCIDR", "--cluster-cidrs="+testbed.Pods.In(w.otherFamily()).String())
 			check(w)
 		})
