@@ -27,7 +27,9 @@ linters:
         # Closing what was only read from, or a socket, has nothing to report.
         - (io.Closer).Close
         - (net.Conn).Close
+        - (*net.conn).Close
         - (*os.File).Close
+        - (*github.com/mdlayher/netlink.Conn).Close
         - golang.org/x/sys/unix.Close
         - os.RemoveAll
     exhaustive:

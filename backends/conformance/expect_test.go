@@ -113,10 +113,17 @@ func (t traffic) fails(want error, patience time.Duration) {
 	t.check(func(p path) error {
 		p.Patience = max(p.Patience, patience)
 		if answer, err := p.ask(); !errors.Is(err, want) {
-			return fmt.Errorf("want %q, got %+v and error %q", want, answer, fmt.Sprint(err))
+			return unexpected(want, answer, err)
 		}
 		return nil
 	})
+}
+
+func unexpected(want error, answer testbed.Answer, err error) error {
+	if err == nil {
+		return fmt.Errorf("want %q, got the answer %v", want.Error(), answer)
+	}
+	return fmt.Errorf("want %q, got: %w", want.Error(), err)
 }
 
 // answers is what came back on each path.
@@ -163,14 +170,13 @@ func sample(p path, want []string) (all []testbed.Answer, err error) {
 	return all, nil
 }
 
-func (a answers) each(check func(path, testbed.Answer) error) answers {
+func (a answers) each(check func(path, testbed.Answer) error) {
 	a.w.Helper()
 	for p, list := range a.of {
 		for _, answer := range list {
 			a.w.must(wrap(check(p, answer), p.String()))
 		}
 	}
-	return a
 }
 
 func (a answers) seenAs(source func(path, testbed.Answer) testbed.Pair) {
@@ -255,17 +261,16 @@ func (f flow) staysWith(server *testbed.Host) flow {
 	return f
 }
 
-func (f flow) movesTo(server *testbed.Host) flow {
+func (f flow) movesTo(server *testbed.Host) {
 	f.w.Helper()
 	f.w.eventually(func() error { return f.answeredBy(server) })
-	return f
 }
 
 func (f flow) endsIn(want error) {
 	f.w.Helper()
 	f.w.eventually(func() error {
 		if answer, err := f.Ask(); !errors.Is(err, want) {
-			return fmt.Errorf("want %q, got %+v and error %q", want, answer, fmt.Sprint(err))
+			return unexpected(want, answer, err)
 		}
 		return nil
 	})

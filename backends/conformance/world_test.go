@@ -44,7 +44,7 @@ func newWorld(t *testing.T, family cluster.Family) *world {
 	var err error
 	w.Bed, err = testbed.NewBed()
 	w.must(err)
-	t.Cleanup(w.close)
+	t.Cleanup(w.end)
 	w.a1, w.a2, w.a3 = w.pod(w.NodeA, "a1"), w.pod(w.NodeA, "a2"), w.pod(w.NodeA, "a3")
 	w.b1, w.b2 = w.pod(w.NodeB, "b1"), w.pod(w.NodeB, "b2")
 	w.emptyCluster()
@@ -55,7 +55,7 @@ func newWorld(t *testing.T, family cluster.Family) *world {
 	return w
 }
 
-func (w *world) close() {
+func (w *world) end() {
 	for node, p := range w.proxies {
 		if !p.Running() {
 			w.Errorf("the proxy on %s has exited", node.Name)
@@ -68,7 +68,7 @@ func (w *world) close() {
 	for _, cut := range w.links {
 		cut()
 	}
-	w.Bed.Close()
+	w.Close()
 }
 
 func (w *world) must(err error) {
@@ -176,7 +176,7 @@ func (w *world) settle() {
 		for _, addr := range w.servedBy(node, addrs) {
 			w.eventually(func() error {
 				if !p.Running() {
-					w.FailNow() // close says why
+					w.FailNow() // end says why
 				}
 				_, err := node.Ask(testbed.Request{To: netip.AddrPortFrom(addr, port), Patience: 20 * time.Millisecond * time.Duration(*slowness)})
 				return wrap(err, "waiting for the proxy on "+node.Name)

@@ -72,13 +72,15 @@ func (c *conn) commit(b *batch) error { return c.commitSpan(b, 0, len(b.ops)) }
 
 // commitInParts applies a batch in as many transactions as the limit requires.
 func (c *conn) commitInParts(b *batch) error {
-	for from, to := 0, 0; from < len(b.ops); from = to {
-		for to = from + 1; to < len(b.ops) && len(b.span(from, to+1)) <= c.limit; {
+	for from := 0; from < len(b.ops); {
+		to := from + 1
+		for to < len(b.ops) && len(b.span(from, to+1)) <= c.limit {
 			to++
 		}
 		if err := c.commitSpan(b, from, to); err != nil {
 			return err
 		}
+		from = to
 	}
 	return nil
 }

@@ -123,7 +123,7 @@ func TestFullWritesLoseNoConnection(t *testing.T) {
 		must(t, err)
 		all := s.services(1, 1500, 1, 2)
 		all.Services[0].Slices[0].Endpoints = []cluster.Endpoint{{Addr: server.In(s.family), Ready: true}}
-		all.Surroundings.ServiceCIDRs = []netip.Prefix{testbed.Services.In(s.family)}
+		all.ServiceCIDRs = []netip.Prefix{testbed.Services.In(s.family)}
 		n := s.start(t, bed.NodeA.Host, s.options()).sync(all)
 
 		written := make(chan error, 1)

@@ -15,8 +15,8 @@ import (
 
 const (
 	isolatedVar = "TESTBED_ISOLATED"
-	// UserNamespaceVar, if set, makes even root use a user namespace, as a
-	// rootless node does.
+	// UserNamespaceVar names the variable that makes even root use a user
+	// namespace, as a rootless node does.
 	UserNamespaceVar = "TESTBED_USERNS"
 )
 

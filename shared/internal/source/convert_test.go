@@ -29,10 +29,10 @@ func TestAddressesAreReadLeniently(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		" 010.1.2.3/8 ": "10.0.0.0/8", "::ffff:10.1.2.3/112": "10.1.0.0/16", "fd00::1/64": "fd00::/64", "::ffff:10.1.2.3/64": "::/64",
+		"010.1.2.3/8": "10.0.0.0/8", "::ffff:10.1.2.3/112": "10.1.0.0/16", "fd00::1/64": "fd00::/64", "::ffff:10.1.2.3/64": "::/64",
 		"10.0.0.1": "invalid Prefix", "10.0.0.0/33": "invalid Prefix",
 	} {
-		if got, _ := parsePrefix(text); got.String() != want {
+		if got, _ := parsePrefix(" " + text + " "); got.String() != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}

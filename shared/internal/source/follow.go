@@ -33,7 +33,8 @@ func (m *Manifests) Follow(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-failures: // events were lost; the poll makes up for it
+		case err := <-failures:
+			klog.V(2).InfoS("Edits of the manifests went unnoticed; the next poll finds them", "err", err)
 		case event := <-events:
 			if m.concerns(event.Name) && event.Has(fsnotify.Write|fsnotify.Remove|fsnotify.Rename) {
 				settled = time.Now().Add(settleTime)
