@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"fmt"
 	"net/netip"
 	"testing"
 	"time"
@@ -174,5 +175,33 @@ func TestAffinityIsPerPort(t *testing.T) {
 		if len(crowd.pins(web.clusterIP()).moved(crowd.pins(w.at(web.addrs, 81)))) == 0 {
 			w.Fatal("every client has the same endpoint on both ports")
 		}
+	})
+}
+
+func TestAffinityWhenACNIMasqueradesFirst(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.must(w.NodeB.Serve(w.NodeB.Both()...))
+		w.start()
+		web := w.service("web", affinity(600)).on(w.NodeB.Host, w.Outside)
+		w.nft(w.NodeA.Host, fmt.Sprintf("table %[1]s cni { chain c { type nat hook postrouting priority 99; %[1]s daddr != %[2]s masquerade; }; }",
+			w.ip(), testbed.Pods.In(w.family)))
+		for _, p := range w.from(w.a3, w.NodeA.Host).to(web.clusterIP()).paths() {
+			w.pinOn(p, 20)
+		}
+	})
+}
+
+func TestAffinityToAnEndpointThatNeedsNoTranslation(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.must(w.NodeA.Serve(w.NodeA.Both()...))
+		w.start()
+		self := w.at(w.NodeA.Pair, testbed.EchoPort)
+		w.service("ingress", affinity(600), onePort("", self.Port()), externalIP(self.Addr())).on(w.NodeA.Host, w.b1)
+		crowd := w.crowd()
+		first := crowd.pins(self)
+		if first.count(w.NodeA.Host) == 0 {
+			w.Fatal("no client stays on the node")
+		}
+		crowd.keeps(first, self, "asking again")
 	})
 }

@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
@@ -139,6 +140,19 @@ func TestSourceRanges(t *testing.T) {
 		web.on()
 		w.from(w.NodeA.Host).to(web.vip()).isDropped()
 		w.from(w.a3).to(web.vip()).isRefused()
+	})
+}
+
+func TestSourceRangesHoldWhenAnotherProgramTranslatesFirst(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", exposed, sourceRanges(testbed.Alone(w.a3.In(w.family)).String())).on(w.a1)
+		for _, hook := range []string{"prerouting", "output"} {
+			w.nft(w.NodeA.Host, fmt.Sprintf("table %[1]s hostport { chain %[2]s { type nat hook %[2]s priority -101; %[1]s daddr %[3]s tcp dport 80 dnat to %[4]s; }; }",
+				w.ip(), hook, web.vip().Addr(), w.at(w.a2.Pair, testbed.EchoPort)))
+		}
+		w.from(w.a3).to(web.vip()).by(cluster.TCP).reaches(w.a2)
+		w.from(w.Outside, w.NodeA.Host).to(web.vip()).isDropped()
 	})
 }
 

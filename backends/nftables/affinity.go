@@ -19,13 +19,19 @@ func (e *edit) affinityElements(en entry) []element {
 	door, key := doorOf(en.Key), frontendTuple(en.Key)
 	timeout := door.set(timeoutSet).with(int(en.port.Affinity / time.Second))
 	timeout.protocol = en.Protocol
-	all := []element{{set: door.set(affinitySet), key: key}, {set: timeout, key: key}, {set: door.set(pinsMap)}}
-	for _, verdict := range listVerdicts {
-		for _, endpoint := range en.endpoints(verdict) {
-			all = append(all, element{set: list{door, verdict}.set(currentMap), key: key.addr(endpoint.Addr()), value: endpointTuple(endpoint)})
-		}
+	return []element{{set: door.set(affinitySet), key: key}, {set: timeout, key: key}, {set: door.set(pinsMap)}}
+}
+
+// setCurrent writes the endpoints that a pin may name.
+func (e *edit) setCurrent(k listKey, old, now entry) {
+	id, key := k.list().set(currentMap), frontendTuple(k.Key)
+	was, wanted := old.pinnable(k.verdict), now.pinnable(k.verdict)
+	for _, gone := range among(was, wanted, false) {
+		e.delta(id).remove(&element{set: id, key: key.addr(gone.Addr())})
 	}
-	return all
+	for _, come := range among(wanted, was, false) {
+		e.delta(id).add(&element{set: id, key: key.addr(come.Addr()), value: endpointTuple(come)})
+	}
 }
 
 // recall returns the rules that send a pinned client to its endpoint.
@@ -50,7 +56,9 @@ func (l *layout) recall(list list) []statement {
 	return []statement{rule(l.in(door.set(affinitySet), door.frontend()...), l.jump(chain))}
 }
 
-// remember returns the rules that pin a connection that has been translated.
+// remember returns the rules that pin a connection to wherever it now goes. It
+// need not have been translated, since an endpoint may have the frontend's own
+// address and port. A pin to what is no endpoint does not pass recall.
 func (l *layout) remember() []statement {
 	var rules []statement
 	for _, door := range doors {

@@ -6,14 +6,17 @@
 //
 // # A connection's first packet
 //
+//	filter-prerouting-pre-dnat, filter-output-pre-dnat
+//	  restrict                   drop clients outside the source ranges
 //	nat-prerouting, nat-output
 //	  translate                  which set of routes holds this frontend?
 //	    ip/pod-cluster/...       one chain for each such set: who is asking?
 //	      ip-cluster             is there a pin? are there over 16 endpoints?
 //	        ip-cluster-pick      the ladder, which ends in DNAT
 //	filter-input, filter-forward, filter-output
+//	  remember                   write the pin
 //	  unserved                   drop or reject what was not translated
-//	nat-postrouting              remember the pin; masquerade
+//	nat-postrouting              masquerade
 //
 // Names that start with "ip" serve frontends with an address, and those that
 // start with "np" do the same for NodePorts. A set exists only while it has

@@ -13,9 +13,36 @@ const refuseChain = "refuse"
 
 func refuses(r plan.Route) bool { return r.Verdict == plan.Drop || r.Verdict == plan.Reject }
 
+// sourceRanges drops barred clients before any nat chain sees them. The first
+// of those to translate a packet hides it from the rest, and that may be
+// another program's, with a host port on the load balancer's address.
+func (l *layout) sourceRanges() {
+	rules := func(d door) []statement {
+		if restricted := d.set(restrictedSet); l.has(restricted) {
+			return []statement{rule(l.in(restricted, d.frontend()...), l.goTo(l.sourceCheck(d)))}
+		}
+		return nil
+	}
+	// Without the hooks, a cluster that has no ranges pays nothing for them.
+	if anyone, own := l.dispatch("restrict", rules); len(own) > 0 {
+		l.hook(preNATPrerouting, l.jumpIf(l.addUnlessEmpty("restrict-prerouting", anyone), l.stateIn(stateNew)))
+		l.hook(preNATOutput, l.jumpIf(l.addUnlessEmpty("restrict-output", own), l.stateIn(stateNew)))
+	}
+}
+
+// sourceCheck has a hash set for each prefix length in use. One set of
+// intervals would take hundreds of times as long to change.
+func (l *layout) sourceCheck(d door) string {
+	var rules []statement
+	for _, id := range l.all(allowedSet, d) {
+		rules = append(rules, rule(l.in(id, d.frontend(sourceRange(id.n))...), l.accept()))
+	}
+	return l.add(d.String()+"-source-check", append(rules, l.drop())...)
+}
+
 // filters lays out what happens to new connections that nobody has translated.
 // Every packet meets these chains, so each starts by letting the rest go.
-func (l *layout) filters(remember string) {
+func (l *layout) filters() {
 	// A TCP client acts on a reset at once; it takes ICMPv6 as a hint, and tries again.
 	l.add(refuseChain, rule(l.protocolIs(cluster.TCP), l.reset()), l.portUnreachable())
 
@@ -24,11 +51,12 @@ func (l *layout) filters(remember string) {
 	check := func(name string, rules ...[]statement) []statement {
 		return l.jumpIf(l.addUnlessEmpty(name, slices.Concat(rules...)), l.stateIn(stateNew), l.untranslated())
 	}
-	// A connection to an endpoint on the host's network never reaches postrouting.
-	pin := l.jumpIf(remember, l.stateIn(stateNew), l.translated())
-	l.hook(filterInput, l.loopbackGuard(), check("check-input", anyone), pin)
-	l.hook(filterForward, check("check-forward", anyone, unclaimed))
-	l.hook(filterOutput, check("check-output", own, unclaimed))
+	// Pins are written here because nat-postrouting is skipped once a CNI's rule
+	// has masqueraded the packet, and by one that ends on this node.
+	pin := l.jumpIf(l.addUnlessEmpty("remember", l.remember()), l.firstPacket())
+	l.hook(filterInput, l.loopbackGuard(), pin, check("check-input", anyone))
+	l.hook(filterForward, pin, check("check-forward", anyone, unclaimed))
+	l.hook(filterOutput, pin, check("check-output", own, unclaimed))
 }
 
 func (l *layout) unserved(d door) []statement {

@@ -28,12 +28,14 @@ type hook struct {
 // Other software orders its chains around these, and Kubernetes' kube-proxy
 // takes them over by name. They must not change.
 var (
-	natPrerouting  = &hook{"nat-prerouting", "nat", unix.NF_INET_PRE_ROUTING, -100}
-	natOutput      = &hook{"nat-output", "nat", unix.NF_INET_LOCAL_OUT, -100}
-	natPostrouting = &hook{"nat-postrouting", "nat", unix.NF_INET_POST_ROUTING, 100}
-	filterInput    = &hook{"filter-input", "filter", unix.NF_INET_LOCAL_IN, 0}
-	filterForward  = &hook{"filter-forward", "filter", unix.NF_INET_FORWARD, 0}
-	filterOutput   = &hook{"filter-output", "filter", unix.NF_INET_LOCAL_OUT, 0}
+	preNATPrerouting = &hook{"filter-prerouting-pre-dnat", "filter", unix.NF_INET_PRE_ROUTING, -110}
+	preNATOutput     = &hook{"filter-output-pre-dnat", "filter", unix.NF_INET_LOCAL_OUT, -110}
+	natPrerouting    = &hook{"nat-prerouting", "nat", unix.NF_INET_PRE_ROUTING, -100}
+	natOutput        = &hook{"nat-output", "nat", unix.NF_INET_LOCAL_OUT, -100}
+	natPostrouting   = &hook{"nat-postrouting", "nat", unix.NF_INET_POST_ROUTING, 100}
+	filterInput      = &hook{"filter-input", "filter", unix.NF_INET_LOCAL_IN, 0}
+	filterForward    = &hook{"filter-forward", "filter", unix.NF_INET_FORWARD, 0}
+	filterOutput     = &hook{"filter-output", "filter", unix.NF_INET_LOCAL_OUT, 0}
 )
 
 // layout works out the chains, which depend only on the network and on which
@@ -51,10 +53,10 @@ func layOut(c *contents) []chain {
 	}
 	sortByName(l.ids)
 
-	remember := l.addUnlessEmpty("remember", l.remember())
+	l.sourceRanges()
 	l.translation()
-	l.postrouting(remember)
-	l.filters(remember)
+	l.postrouting()
+	l.filters()
 	return l.out
 }
 

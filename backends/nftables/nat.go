@@ -19,24 +19,11 @@ func (l *layout) translation() {
 
 func (l *layout) translate(d door) []statement {
 	var rules []statement
-	if restricted := d.set(restrictedSet); l.has(restricted) {
-		rules = append(rules, rule(l.in(restricted, d.frontend()...), l.jump(l.sourceCheck(d))))
-	}
 	for _, id := range l.all(routesSet, d) {
 		chain := l.add(id.definition().name, l.byOrigin(id.routes, func(r plan.Route) statement { return l.follow(d, r) })...)
 		rules = append(rules, rule(l.in(id, d.frontend()...), l.goTo(chain)))
 	}
 	return rules
-}
-
-// sourceCheck has a hash set for each prefix length in use. One set of
-// intervals would take hundreds of times as long to change.
-func (l *layout) sourceCheck(d door) string {
-	var rules []statement
-	for _, id := range l.all(allowedSet, d) {
-		rules = append(rules, rule(l.in(id, d.frontend(sourceRange(id.n))...), l.goBack()))
-	}
-	return l.add(d.String()+"-source-check", append(rules, l.drop())...)
 }
 
 func (l *layout) follow(d door, r plan.Route) statement {
@@ -49,12 +36,12 @@ func (l *layout) follow(d door, r plan.Route) statement {
 	return l.goTo(list{d, r.Verdict}.String())
 }
 
-func (l *layout) postrouting(remember string) {
+func (l *layout) postrouting() {
 	// The mark is cleared. A tunnel would copy it to the outer packet, which
 	// passes here too and would be masqueraded with a broken checksum.
 	rules := []statement{rule(l.marked(), l.flipMark(), l.masquerade())}
 	if hairpin := (setID{kind: hairpinSet}); l.has(hairpin) {
 		rules = append(rules, rule(l.translated(), l.in(hairpin, sourceAddr, destAddr), l.masquerade()))
 	}
-	l.hook(natPostrouting, l.jumpIf(remember, l.translated()), rules)
+	l.hook(natPostrouting, rules)
 }

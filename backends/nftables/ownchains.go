@@ -35,8 +35,8 @@ func (w words) ownChainName(k listKey) string {
 }
 
 func (e *edit) setOwnChain(k listKey, old, now entry) {
-	was, wanted := e.arrived[k], now.endpoints(k.verdict)
-	if len(wanted) == 0 || now.port.Affinity == 0 {
+	was, wanted := e.arrived[k], now.pinnable(k.verdict)
+	if len(wanted) == 0 {
 		if len(was) > 0 {
 			delete(e.arrived, k)
 			e.ownChains = append(e.ownChains, chainEdit{chain: chain{name: e.ownChainName(k)}})

@@ -64,14 +64,21 @@ func (c *conn) query(family cluster.Family, kind netlink.HeaderType, flags netli
 	return answers, nil
 }
 
-// tableHandle returns zero if there is no table.
+// tableHandle returns zero if there is no table, or if packets do not meet it.
 func (c *conn) tableHandle(family cluster.Family) (uint64, error) {
 	const attrHandle = 4
 	answers, err := c.query(family, unix.NFT_MSG_GETTABLE, 0, nil)
-	if len(answers) == 0 || len(answers[0][attrHandle]) != 8 {
+	if len(answers) == 0 || len(answers[0][attrHandle]) != 8 || answers[0].number(unix.NFTA_TABLE_FLAGS)&unix.NFT_TABLE_F_DORMANT != 0 {
 		return 0, err
 	}
 	return binary.BigEndian.Uint64(answers[0][attrHandle]), nil
+}
+
+func (c *conn) countRules(family cluster.Family, chain string) (int, error) {
+	var which attributes
+	which.text(unix.NFTA_RULE_CHAIN, chain)
+	answers, err := c.query(family, unix.NFT_MSG_GETRULE, netlink.Dump, which)
+	return len(answers), err
 }
 
 func (c *conn) hasSet(family cluster.Family, name string) bool {

@@ -3,6 +3,7 @@
 package nftables
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -55,12 +56,24 @@ func (t *table) sync(u proxy.Update) error {
 	return err
 }
 
+// verify looks only at the table and its base chains, which costs the same at any size.
 func (t *table) verify() error {
 	handle, err := t.conn.tableHandle(t.family)
-	if err == nil && handle != t.handle {
-		return errors.New("something else has deleted or replaced the table " + tableName)
+	if err != nil {
+		return err
 	}
-	return err
+	if handle != t.handle {
+		return errors.New("something else has deleted, replaced or suspended the table " + tableName)
+	}
+	for _, c := range t.held.chains {
+		if c.hook == nil {
+			continue
+		}
+		if rules, err := t.conn.countRules(t.family, c.name); err != nil || rules < len(c.rules) {
+			return cmp.Or(err, errors.New("something else has removed rules from the chain "+c.name))
+		}
+	}
+	return nil
 }
 
 func (t *table) batch() *batch { return newBatch(t.family, tableName) }

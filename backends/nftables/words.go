@@ -98,6 +98,7 @@ const (
 	stateEstablished = 1 << 1
 	stateRelated     = 1 << 2
 	stateNew         = 1 << 3
+	statusConfirmed  = 1 << 3
 	statusDNAT       = 1 << 5
 )
 
@@ -115,6 +116,11 @@ func (w words) translated() statement {
 
 func (w words) untranslated() statement {
 	return w.flags(&expr.Ct{Key: expr.CtKeySTATUS, Register: first}, statusDNAT, expr.CmpOpEq)
+}
+
+// firstPacket is narrower than stateNew, which lasts until there is an answer.
+func (w words) firstPacket() statement {
+	return w.flags(&expr.Ct{Key: expr.CtKeySTATUS, Register: first}, statusConfirmed, expr.CmpOpEq)
 }
 
 func (w words) marked() statement {
