@@ -74,6 +74,7 @@ func TestPrimaryAddressFollowsTheNode(t *testing.T) {
 		w.create(node)
 		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair)).soon().reaches(w.a1)
 		w.answersWith(w.Outside, w.at(w.NodeA.Pair, web.healthPort()), "/", 200)
+		dns := w.open(w.Outside, web.nodePort(w.NodeA.Pair), cluster.UDP).staysWith(w.a1)
 
 		// An InternalIP comes before an ExternalIP, wherever it is listed.
 		moved := w.addAddrs(w.NodeA.Host, testbed.External.At(50))
@@ -84,6 +85,7 @@ func TestPrimaryAddressFollowsTheNode(t *testing.T) {
 		w.recreate(node)
 		w.from(w.Outside).to(web.nodePort(moved)).soon().reaches(w.a1)
 		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair)).isClosed()
+		dns.endsIn(testbed.ErrRefused)
 		w.answersWith(w.Outside, w.at(moved, web.healthPort()), "/", 200)
 		w.from(w.Outside).to(w.at(w.NodeA.Pair, web.healthPort())).isClosed()
 	})

@@ -58,7 +58,7 @@ type Slice struct {
 	Name      Name
 	Service   string // in the slice's namespace
 	Family    Family
-	Ports     []SlicePort
+	Ports     []SlicePort // no two have the same name and protocol
 	Endpoints []Endpoint
 	Triggered time.Time // when the change behind this version happened, if known
 	Problems  []string

@@ -97,11 +97,10 @@ type address struct {
 // that repeating a load balancer's address as an externalIP does not lift its
 // source ranges.
 func (p *Planner) addresses(s *cluster.Service, clusterIP netip.Addr) []address {
-	list := []address{{clusterIP, ClusterIP}}
+	list, listed := []address{{clusterIP, ClusterIP}}, map[netip.Addr]bool{clusterIP: true}
 	add := func(addr netip.Addr, kind Kind) {
-		listed := slices.ContainsFunc(list, func(a address) bool { return a.addr == addr })
-		if !listed && addr.Is4() == clusterIP.Is4() {
-			list = append(list, address{addr, kind})
+		if !listed[addr] && addr.Is4() == clusterIP.Is4() {
+			list, listed[addr] = append(list, address{addr, kind}), true
 		}
 	}
 	for _, addr := range s.IngressIPs {

@@ -36,21 +36,39 @@ type candidate struct {
 	node, zone hint
 }
 
-// candidates gathers the endpoints of one port, sorted and each once.
-func (p *Planner) candidates(from []*cluster.Slice, family cluster.Family, port cluster.ServicePort) []candidate {
-	var all []candidate
+// portName is what a Service's port and a slice's are matched by.
+type portName struct {
+	name     string
+	protocol cluster.Protocol
+}
+
+// target is the endpoints of one slice, on one of its ports.
+type target struct {
+	endpoints []cluster.Endpoint
+	port      uint16
+}
+
+func targetsByPort(from []*cluster.Slice, family cluster.Family) map[portName][]target {
+	targets := map[portName][]target{}
 	for _, slice := range from {
 		if slice.Family != family {
 			continue
 		}
-		for _, target := range slice.Ports {
-			if target.Name != port.Name || target.Protocol != port.Protocol {
-				continue
-			}
-			all = slices.Grow(all, len(slice.Endpoints))
-			for _, endpoint := range slice.Endpoints {
-				all = append(all, p.candidate(endpoint, target.Port))
-			}
+		for _, port := range slice.Ports {
+			name := portName{port.Name, port.Protocol}
+			targets[name] = append(targets[name], target{slice.Endpoints, port.Port})
+		}
+	}
+	return targets
+}
+
+// candidates gathers the endpoints of one port, sorted and each once.
+func (p *Planner) candidates(targets []target) []candidate {
+	var all []candidate
+	for _, t := range targets {
+		all = slices.Grow(all, len(t.endpoints))
+		for _, endpoint := range t.endpoints {
+			all = append(all, p.candidate(endpoint, t.port))
 		}
 	}
 	slices.SortFunc(all, candidate.compare)

@@ -52,10 +52,11 @@ func (d draft) addFamily(clusterIP netip.Addr) {
 	service, family := d.in.Service, cluster.FamilyOf(clusterIP)
 	addrs := d.addresses(service, clusterIP)
 	sources := d.allowedSources(family)
+	targets := targetsByPort(d.in.Slices, family)
 
 	var localReady []netip.Addr
 	for _, spec := range service.Ports {
-		candidates := d.candidates(d.in.Slices, family, spec)
+		candidates := d.candidates(targets[portName{spec.Name, spec.Protocol}])
 		port := Port{Name: spec.Name, Protocol: spec.Protocol, Family: family, Affinity: service.Affinity}
 		port.choose(candidates, service.Affinity > 0 && d.options.Capabilities.PinsAddressOnly)
 		for key, kind := range keys(addrs, spec) {

@@ -101,6 +101,9 @@ func (p Proxy) Init() error {
 	}
 	defer k.close()
 	if p.needsLoopbackRouting() {
+		if !host.RoutesLoopback() {
+			klog.Warning("Setting route_localnet for loopback NodePorts; neighbours can reach 127.0.0.0/8 until the proxy has written its rules")
+		}
 		return cmp.Or(p.tuneConntrack(), host.RouteLoopback.Apply())
 	}
 	return p.tuneConntrack()

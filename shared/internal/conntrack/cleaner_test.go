@@ -86,6 +86,19 @@ func TestStaleUDPFlows(t *testing.T) {
 	})
 }
 
+func TestUDPFlowsLeaveAnAddressThatLosesItsNodePorts(t *testing.T) {
+	withTable(t, func(k *table) {
+		k.write(service(cluster.UDP, pod1), nil)
+		kept := []flow{udp(clusterIP, pod1), udp(otherHost, pod1), udp(netip.AddrPortFrom(nodePort.Addr(), 53), pod1)}
+		k.flows = append(slices.Clone(kept), udp(nodePort, pod1))
+		if err := k.cleaner.Follow(&plan.Network{}, nil, func() error { return nil }); err != nil {
+			k.Fatal(err)
+		}
+		synctest.Wait()
+		k.holds(kept...)
+	})
+}
+
 func TestOnlyTCPAttemptsThatMissedTheRulesAreDeleted(t *testing.T) {
 	withTable(t, func(k *table) {
 		kept := []flow{{cluster.TCP, clusterIP, pod1, true}, {cluster.TCP, clusterIP, pod1, false}, {cluster.TCP, nodePort, nodePort, true}, {cluster.TCP, otherHost, otherHost, false}}

@@ -29,6 +29,7 @@ type work struct {
 	udp     bool // some UDP flow may be stale
 	goneUDP keySet
 	newTCP  keySet
+	retired []netip.Addr // these served NodePorts
 }
 
 type keySet map[plan.Key]bool
@@ -48,7 +49,7 @@ func (w *work) appeared(key plan.Key) {
 }
 
 func (w *work) merge(o work) {
-	w.udp = w.udp || o.udp
+	w.udp, w.retired = w.udp || o.udp, append(w.retired, o.retired...)
 	for key := range o.goneUDP {
 		w.goneUDP.add(key)
 	}
@@ -64,6 +65,11 @@ func (r *rules) apply(family cluster.Family, network *plan.Network, changes []pl
 	}
 	if len(r.udp) > 0 && !slices.Equal(r.nodePorts.Addrs, network.NodePorts.Addrs) {
 		todo.udp = true
+		for _, addr := range r.nodePorts.Addrs {
+			if !slices.Contains(network.NodePorts.Addrs, addr) && !slices.Contains(todo.retired, addr) {
+				todo.retired = append(todo.retired, addr)
+			}
+		}
 	}
 	r.nodePorts = network.NodePorts
 
@@ -120,7 +126,11 @@ func (r *rules) stale(f flow, w *work) bool {
 		}
 	}
 	// Once a frontend has gone, a flow that is not translated is someone else's.
-	return f.translated() && (w.goneUDP[byAddress] || w.goneUDP[byNodePort])
+	if slices.Contains(w.retired, f.asked.Addr()) {
+		byNodePort.Addr = netip.Addr{}
+	}
+	_, servedElsewhere := r.udp[byNodePort]
+	return f.translated() && (w.goneUDP[byAddress] || w.goneUDP[byNodePort] || servedElsewhere)
 }
 
 func (r *rules) servesNodePorts(addr netip.Addr) bool {

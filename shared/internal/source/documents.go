@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -75,8 +76,8 @@ func yamlDocuments(text []byte) ([]document, error) {
 		converted, err := yaml.YAMLToJSONStrict(piece.text)
 		if err != nil {
 			// Again with its place in the file, so that the line is the file's.
-			_, err = yaml.YAMLToJSONStrict(append(bytes.Repeat([]byte("\n"), piece.line-1), piece.text...))
-			return nil, errors.New(oneLine(err) + textfile.YAMLHint(text))
+			_, placed := yaml.YAMLToJSONStrict(append(bytes.Repeat([]byte("\n"), piece.line-1), piece.text...))
+			return nil, errors.New(oneLine(cmp.Or(placed, err)) + textfile.YAMLHint(text))
 		}
 		if string(converted) != "null" {
 			docs = append(docs, document{piece.line, converted})

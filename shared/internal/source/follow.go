@@ -25,29 +25,50 @@ func (m *Manifests) Follow(ctx context.Context) {
 	events, failures, stop := m.subscribe()
 	defer stop()
 
-	var settled time.Time
 	var reported string
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for {
+	for due := time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case err := <-failures:
 			klog.V(2).InfoS("Edits of the manifests went unnoticed; the next poll finds them", "err", err)
 		case event := <-events:
-			if m.concerns(event.Name) && event.Has(fsnotify.Write|fsnotify.Remove|fsnotify.Rename) {
-				settled = time.Now().Add(settleTime)
-				m.forgetVersion(event.Name)
+			if at, matters := m.notice(event); matters && at.Before(due) {
+				due = at
 			}
-			if m.concerns(event.Name) || event.Has(fsnotify.Create) {
-				timer.Reset(time.Until(settled))
-			}
-		case <-timer.C:
+		case <-time.After(time.Until(due)):
+			due = m.release(time.Now())
 			reported = m.reload(reported)
-			timer.Reset(pollPeriod)
 		}
 	}
+}
+
+// notice says when to look at the files because of an event.
+func (m *Manifests) notice(event fsnotify.Event) (at time.Time, matters bool) {
+	path := filepath.Clean(event.Name)
+	if !m.concerns(path) || !event.Has(fsnotify.Write|fsnotify.Remove|fsnotify.Rename) {
+		return time.Now(), m.concerns(path) || event.Has(fsnotify.Create)
+	}
+	// Two writes within one tick of the file system's clock can leave the size
+	// and the time unchanged, so a read is forced.
+	if f := m.files[path]; f != nil {
+		f.read = nil
+	}
+	m.busy[path] = time.Now().Add(settleTime)
+	return m.busy[path], true
+}
+
+// release frees the files that have settled, and says when to look again.
+func (m *Manifests) release(now time.Time) (next time.Time) {
+	next = now.Add(pollPeriod)
+	for path, until := range m.busy {
+		if !until.After(now) {
+			delete(m.busy, path)
+		} else if until.Before(next) {
+			next = until
+		}
+	}
+	return next
 }
 
 // subscribe watches the directory, since editors replace a file and do not
@@ -66,14 +87,6 @@ func (m *Manifests) subscribe() (events <-chan fsnotify.Event, failures <-chan e
 	}
 	klog.ErrorS(err, "Cannot watch the manifests, so edits are noticed only by polling", "path", dir, "period", pollPeriod)
 	return nil, nil, func() {}
-}
-
-// forgetVersion forces a read: two writes within one tick of the file system's
-// clock can leave the size and the time unchanged.
-func (m *Manifests) forgetVersion(path string) {
-	if f := m.files[filepath.Clean(path)]; f != nil {
-		f.read = nil
-	}
 }
 
 // reload logs an error unless it is the one reported last time, and returns it.

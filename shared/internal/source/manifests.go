@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/klog/v2"
 
@@ -29,6 +30,7 @@ type Manifests struct {
 	nodeName string
 	store    *Store
 	files    map[string]*manifest
+	busy     map[string]time.Time // until when to leave a file alone
 }
 
 // manifest is what is known of one file.
@@ -44,7 +46,10 @@ func ReadManifests(path, nodeName string, s *Store) (*Manifests, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Manifests{path: filepath.Clean(path), isDir: info.IsDir(), nodeName: nodeName, store: s, files: map[string]*manifest{}}
+	m := &Manifests{
+		path: filepath.Clean(path), isDir: info.IsDir(), nodeName: nodeName, store: s,
+		files: map[string]*manifest{}, busy: map[string]time.Time{},
+	}
 	if _, err := m.scan(); err != nil {
 		return nil, err
 	}
@@ -59,12 +64,15 @@ func (m *Manifests) scan() (changed bool, err error) {
 		return false, err
 	}
 	for path := range m.files {
-		if _, present := slices.BinarySearch(paths, path); !present {
+		if _, present := slices.BinarySearch(paths, path); !present && m.busy[path].IsZero() {
 			delete(m.files, path)
 			changed = true
 		}
 	}
 	for _, path := range paths {
+		if !m.busy[path].IsZero() {
+			continue
+		}
 		if m.files[path] == nil {
 			m.files[path] = &manifest{}
 		}

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/fsnotify/fsnotify"
+
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 )
 
@@ -59,7 +61,8 @@ func TestBadManifests(t *testing.T) {
 		"kind: List\nitems: 3":                        "must be a list of objects",
 		"just words":                                  "not a Kubernetes object",
 		"kind: Service\nspec: {ports: [{port: x}]}":   "spec.ports.port",
-		bomb: "excessive aliasing",
+		"kind: X\n...\n\ufeff@a\n":                    "cannot start any token",
+		bomb:                                          "excessive aliasing",
 		strings.Repeat("{kind: List, items: [", 5) + strings.Repeat("]}", 5): "nested more than 4 deep",
 	} {
 		if _, err := parseObjects([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
@@ -112,6 +115,41 @@ func TestBadEditKeepsTheLastGoodContent(t *testing.T) {
 	save(t, first, "kind: [")
 	if _, err := ReadManifests(dir, "here", NewStore(func() {})); err == nil {
 		t.Error("a start with a bad file is allowed, and would remove its Services' rules")
+	}
+}
+
+func TestFileThatIsBeingWrittenHoldsUpNoOther(t *testing.T) {
+	dir, store := t.TempDir(), NewStore(func() {})
+	busy, other := filepath.Join(dir, "busy.yaml"), filepath.Join(dir, "other.yaml")
+	save(t, busy, serviceYAML("a"))
+	m, err := ReadManifests(dir, "here", store)
+	if err != nil {
+		t.Fatal(err)
+	}
+	save(t, busy, serviceYAML("b"))
+	save(t, other, serviceYAML("c"))
+	settled, _ := m.notice(fsnotify.Event{Name: busy, Op: fsnotify.Write})
+	if next := m.release(settled.Add(-1)); m.reload("") != "" || names(store.services) != "[default/a default/c]" || next != settled {
+		t.Errorf("before it has settled, got %s and a next look at %s", names(store.services), next)
+	}
+	if m.release(settled); m.reload("") != "" || names(store.services) != "[default/b default/c]" {
+		t.Errorf("afterwards, got %s", names(store.services))
+	}
+}
+
+func TestRepeatedSlicePortIsReportedAndLeftOut(t *testing.T) {
+	o, err := parseObjects([]byte(`{kind: EndpointSlice, metadata: {name: a, labels: {kubernetes.io/service-name: a}},
+  addressType: IPv4, ports: [{port: 1}, {port: 2}, {port: 3, protocol: UDP}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, slice := range o.slices {
+		if got := fmt.Sprint(slice.Ports, slice.Problems); !strings.HasPrefix(got, "[{ TCP 1} { UDP 3}] [a port of EndpointSlice a is ignored") {
+			t.Errorf("got %s", got)
+		}
+	}
+	if len(o.slices) != 1 {
+		t.Errorf("got %d slices", len(o.slices))
 	}
 }
 

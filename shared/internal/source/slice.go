@@ -39,16 +39,22 @@ func convertSlice(in *discoveryv1.EndpointSlice) *cluster.Slice {
 }
 
 func readSlicePorts(out *cluster.Slice, ports []discoveryv1.EndpointPort) {
+	seen := map[cluster.SlicePort]bool{}
 	for _, in := range ports {
 		if in.Name == nil || orDefault(in.Port, 0) == 0 {
 			continue
 		}
 		protocol, badProtocol := parseProtocol(orDefault(in.Protocol, ""))
 		port, badPort := parsePort(*in.Port)
-		if err := errors.Join(badProtocol, badPort); err != nil {
+		name, err := cluster.SlicePort{Name: *in.Name, Protocol: protocol}, errors.Join(badProtocol, badPort)
+		if err == nil && seen[name] {
+			err = fmt.Errorf("an earlier one is also named %q; give each its own name", *in.Name)
+		}
+		if err != nil {
 			out.Problems = append(out.Problems, fmt.Sprintf("a port of EndpointSlice %s is ignored: %s", out.Name.Name, oneLine(err)))
 			continue
 		}
+		seen[name] = true
 		out.Ports = append(out.Ports, cluster.SlicePort{Name: intern(*in.Name), Protocol: protocol, Port: port})
 	}
 }
