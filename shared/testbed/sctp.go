@@ -42,6 +42,9 @@ func dialSCTP(from netip.Addr, to netip.AddrPort, patience time.Duration) (net.C
 		return dialRawSCTP(from, to)
 	}
 	file, err := sctpSocket(netip.AddrPortFrom(from, 0), func(fd int) error {
+		if err := reportICMP(fd, to.Addr()); err != nil {
+			return err
+		}
 		if err := unix.Connect(fd, sockaddr(to)); !errors.Is(err, unix.EINPROGRESS) {
 			return err
 		}
@@ -52,6 +55,15 @@ func dialSCTP(from netip.Addr, to netip.AddrPort, patience time.Duration) (net.C
 	}
 	defer file.Close()
 	return net.FileConn(file)
+}
+
+// reportICMP makes a refusal show. SCTP otherwise takes "port unreachable" as a
+// hint, and tries again.
+func reportICMP(fd int, peer netip.Addr) error {
+	if peer.Is4() {
+		return unix.SetsockoptInt(fd, unix.SOL_IP, unix.IP_RECVERR, 1)
+	}
+	return unix.SetsockoptInt(fd, unix.SOL_IPV6, unix.IPV6_RECVERR, 1)
 }
 
 func awaitConnect(fd int, deadline time.Time) error {
