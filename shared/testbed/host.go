@@ -131,7 +131,16 @@ func (h *Host) onLink(name string, f func(netlink.Link) error) error {
 // AddAddr gives an interface an address, with the length of its subnet.
 func (h *Host) AddAddr(link string, addr netip.Prefix) error {
 	return h.onLink(link, func(l netlink.Link) error {
-		return netlink.AddrAdd(l, &netlink.Addr{IPNet: ipNet(addr), Flags: unix.IFA_F_NODAD})
+		if err := netlink.AddrAdd(l, &netlink.Addr{IPNet: ipNet(addr), Flags: unix.IFA_F_NODAD}); err != nil {
+			return err
+		}
+		// IPv6 adds the route that delivers to the address a moment later.
+		return Await(func() error {
+			if routes, err := netlink.RouteGet(addr.Addr().AsSlice()); err != nil || routes[0].Type != unix.RTN_LOCAL {
+				return errors.Join(fmt.Errorf("%s has not become local", addr), err)
+			}
+			return nil
+		})
 	})
 }
 
