@@ -186,15 +186,21 @@ func TestMetricsAndEvents(t *testing.T) {
 		w.answersWith(w.Outside, w.at(w.NodeA.Pair, healthPort), "/livez", 200)
 
 		dns := w.service("dns", exposed).on(w.a1)
-		w.awaitCleanUp()
 		f := w.open(w.a3, dns.clusterIP(), cluster.UDP).staysWith(w.a1)
 		slice := dns.slice("main", w.family, w.b1)
 		slice.Annotations = map[string]string{corev1.EndpointsLastChangeTriggerTime: time.Now().Format(time.RFC3339Nano)}
 		family := fmt.Sprintf(`{ip_family="%s"`, w.family)
 		deletions := "kubeproxy_conntrack_reconciler_deleted_entries_total" + family + "}"
-		before := w.metric(deletions) // what was tried before the first rules may be among them
+		before := w.metric(deletions)
 		dns.with(slice)
 		f.movesTo(w.b1)
+		// Attempts from before the first rules may be counted at any time.
+		w.eventually(func() error {
+			if now := w.metric(deletions); now <= before {
+				return fmt.Errorf("%s has gone from %d to %d", deletions, before, now)
+			}
+			return nil
+		})
 		dns.change(externalLocal, internalLocal)
 
 		w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", 200,
@@ -213,7 +219,6 @@ func TestMetricsAndEvents(t *testing.T) {
 			"\nkubeproxy_proxy_healthz_total{code=\"200\"} 1\n",
 			"\nkubeproxy_proxy_livez_total{code=\"200\"} 1\n",
 			"\nkubeproxy_conntrack_reconciler_sync_duration_seconds_count"+family,
-			fmt.Sprintf("\n%s %d\n", deletions, before+1),
 			"\nrest_client_requests_total{", "\nprocess_cpu_seconds_total ", "\ngo_goroutines ")
 		w.answersWith(w.NodeA.Host, metricsAddress, "/proxyMode", 200, *backend)
 		w.answersWith(w.NodeA.Host, metricsAddress, "/healthz", 200, "ok")
