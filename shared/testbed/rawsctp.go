@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
-	"sync/atomic"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 )
@@ -101,11 +100,9 @@ type rawSCTP struct {
 	source, dest uint16
 }
 
-var rawPorts atomic.Uint32 // so that each is a new connection to conntrack
-
 func dialRawSCTP(from netip.Addr, to netip.AddrPort) (net.Conn, error) {
 	conn, err := net.DialIP(rawNetwork(from), &net.IPAddr{IP: from.AsSlice()}, &net.IPAddr{IP: to.Addr().AsSlice()})
-	return rawSCTP{conn, uint16(32768 + rawPorts.Add(1)%32768), to.Port()}, err
+	return rawSCTP{conn, nextSCTPPort(), to.Port()}, err
 }
 
 func (c rawSCTP) Write([]byte) (int, error) {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -37,11 +38,17 @@ func (h *Host) serveSCTP(at netip.AddrPort) error {
 	})
 }
 
+var sctpPorts atomic.Uint32
+
+// nextSCTPPort never gives a recent port. Conntrack would take the connection
+// for the old one, and send it where that went.
+func nextSCTPPort() uint16 { return uint16(32768 + sctpPorts.Add(1)%32768) }
+
 func dialSCTP(from netip.Addr, to netip.AddrPort, patience time.Duration) (net.Conn, error) {
 	if !hasSCTP() {
 		return dialRawSCTP(from, to)
 	}
-	file, err := sctpSocket(netip.AddrPortFrom(from, 0), func(fd int) error {
+	file, err := sctpSocket(netip.AddrPortFrom(from, nextSCTPPort()), func(fd int) error {
 		if err := reportICMP(fd, to.Addr()); err != nil {
 			return err
 		}
