@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/cluster/clustertest"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
 	"github.com/kubeproxy/kube-proxy/shared/testbed"
 )
 
@@ -111,21 +112,34 @@ func TestListingCanBeLoadedAgain(t *testing.T) {
 			for _, whole := range clustertest.Walk(seed, 20) {
 				last = whole
 			}
-			odd := s.service(1, 1)
-			odd.Name.Name = `x" }; flush ruleset; #` + "\n\x00é" + strings.Repeat("x", 300)
-			odd.Service.Name, odd.Service.Affinity = odd.Name, time.Minute
-			last.Services = append(last.Services, odd)
-
-			n := s.start(t, newHost(t), s.variedOptions(seed)).sync(last)
-			listing, saved, rebooted := n.listing(), filepath.Join(t.TempDir(), "saved.nft"), newHost(t)
-			if s.family == cluster.IPv6 && strings.Contains(nft(t, rebooted, "--version"), " v1.0.") {
-				listing = pinWriteText.ReplaceAllString(listing, "")
+			// The lists are cut, since nft cannot load much in a user namespace.
+			for _, service := range last.Services {
+				for _, slice := range service.Slices {
+					slice.Endpoints = slice.Endpoints[:min(len(slice.Endpoints), 2)]
+				}
 			}
-			must(t, os.WriteFile(saved, []byte(listing), 0o600))
-			nft(t, rebooted, "-f", saved)
-			sameFacts(t, nft(t, rebooted, "-n", "list", "ruleset"), listing)
-
-			sameFacts(t, s.start(t, rebooted, s.variedOptions(seed)).sync(last).listing(), n.listing())
+			s.reload(t, s.variedOptions(seed), last)
 		}
+		s.reload(t, s.options(), states(s.oddService()))
 	})
+}
+
+// oddService has a hostile name, and enough endpoints for two size classes.
+func (s setup) oddService() cluster.ServiceState {
+	odd := s.service(1, countFrom(1, 70)...)
+	odd.Name.Name = `x" }; flush ruleset; #` + "\n\x00é" + strings.Repeat("x", 300)
+	odd.Service.Name, odd.Service.Affinity = odd.Name, time.Minute
+	return odd
+}
+
+func (s setup) reload(t *testing.T, o plan.Options, c cluster.Changes) {
+	n := s.start(t, newHost(t), o).sync(c)
+	listing, saved, rebooted := n.listing(), filepath.Join(t.TempDir(), "saved.nft"), newHost(t)
+	if s.family == cluster.IPv6 && strings.Contains(nft(t, rebooted, "--version"), " v1.0.") {
+		listing = pinWriteText.ReplaceAllString(listing, "")
+	}
+	must(t, os.WriteFile(saved, []byte(listing), 0o600))
+	nft(t, rebooted, "-f", saved)
+	sameFacts(t, nft(t, rebooted, "-n", "list", "ruleset"), listing)
+	sameFacts(t, s.start(t, rebooted, o).sync(c).listing(), n.listing())
 }

@@ -97,6 +97,14 @@ func nth(within netip.Prefix, n int) netip.Addr {
 	return addr
 }
 
+func countFrom(first, count int) []int {
+	numbers := make([]int, count)
+	for i := range numbers {
+		numbers[i] = first + i
+	}
+	return numbers
+}
+
 // service returns the nth Service, with one port and endpoints of the given numbers.
 func (s setup) service(n int, endpoints ...int) cluster.ServiceState {
 	name := cluster.Name{Namespace: "shop", Name: fmt.Sprint("web-", n)}

@@ -67,10 +67,7 @@ func TestOneEndpointChangeWritesTheSameAtAnySize(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
 		var writes [][]byte
 		for _, size := range []struct{ services, endpoints int }{{1, 2}, {2000, 2}, {1, 2000}} {
-			endpoints := make([]int, size.endpoints)
-			for i := range endpoints {
-				endpoints[i] = 10 + i
-			}
+			endpoints := countFrom(10, size.endpoints)
 			n := s.start(t, newHost(t), s.options()).sync(s.services(1, size.services, endpoints...))
 			endpoints[0] = 5000
 			b := n.pending(states(s.service(1, endpoints...)))
