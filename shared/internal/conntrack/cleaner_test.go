@@ -9,7 +9,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"k8s.io/component-base/metrics/testutil"
+
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/internal/metrics"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
@@ -44,8 +47,9 @@ func withTable(t *testing.T, test func(*table)) {
 		k := &table{T: t, cleaner: NewCleaner(cluster.IPv4)}
 		k.cleaner.sweep = func(_ context.Context, _ cluster.Family, protocol cluster.Protocol, stale func(flow) bool) (int, error) {
 			k.searches++
+			before := len(k.flows)
 			k.flows = slices.DeleteFunc(k.flows, func(f flow) bool { return k.failure == nil && f.protocol == protocol && stale(f) })
-			return 0, k.failure
+			return before - len(k.flows), k.failure
 		}
 		go k.cleaner.Run(t.Context())
 		test(k)
@@ -96,6 +100,25 @@ func TestUDPFlowsLeaveAnAddressThatLosesItsNodePorts(t *testing.T) {
 		}
 		synctest.Wait()
 		k.holds(kept...)
+	})
+}
+
+func TestEachDeletedFlowIsCountedOnce(t *testing.T) {
+	withTable(t, func(k *table) {
+		counted := func() float64 {
+			n, err := testutil.GetCounterMetricValue(metrics.ConntrackDeleted.WithLabelValues("IPv4"))
+			if err != nil {
+				k.Fatal(err)
+			}
+			return n
+		}
+		before := counted()
+		k.flows = []flow{udp(clusterIP, pod1), udp(nodePort, pod1), udp(clusterIP, pod2)}
+		k.write(service(cluster.UDP, pod2), nil)
+		k.write(service(cluster.UDP, pod1, pod2), nil)
+		if got := counted() - before; got != 2 {
+			k.Errorf("%v deletions were counted, want 2", got)
+		}
 	})
 }
 
