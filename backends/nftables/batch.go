@@ -73,6 +73,8 @@ func (b *batch) addChain(c chain) {
 		b.text(unix.NFTA_CHAIN_NAME, c.name)
 		if c.hook != nil {
 			b.text(unix.NFTA_CHAIN_TYPE, c.hook.kind)
+			const accept = 1
+			b.number(unix.NFTA_CHAIN_POLICY, accept) // the chain may exist, with another
 			hook := b.nest(unix.NFTA_CHAIN_HOOK)
 			b.number(unix.NFTA_HOOK_HOOKNUM, c.hook.number)
 			b.number(unix.NFTA_HOOK_PRIORITY, uint32(c.hook.priority))

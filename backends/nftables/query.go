@@ -81,13 +81,6 @@ func (c *conn) countRules(family cluster.Family, chain string) (int, error) {
 	return len(answers), err
 }
 
-func (c *conn) hasSet(family cluster.Family, name string) bool {
-	var which attributes
-	which.text(unix.NFTA_SET_NAME, name)
-	answers, _ := c.query(family, unix.NFT_MSG_GETSET, 0, which) // a fault will show when we write
-	return len(answers) > 0
-}
-
 // inventory lists sets before chains, the order in which they can be deleted.
 func (c *conn) inventory(family cluster.Family) (inventory, error) {
 	sets, err := c.query(family, unix.NFT_MSG_GETSET, netlink.Dump, nil)

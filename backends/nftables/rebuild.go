@@ -3,21 +3,31 @@
 package nftables
 
 import (
-	"errors"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
+// drainTime lets the packets that are within the old rules leave them. They
+// need microseconds, unless their virtual CPU is taken away.
+const drainTime = 10 * time.Millisecond
+
 // rebuild replaces whatever the table holds, with no gap in service.
 func (t *table) rebuild(p *plan.Plan) error {
-	err := t.replace(t.build(p, ""))
-	if errors.Is(err, errTooLarge) {
-		err = t.replaceInStages(p)
+	old, err := t.conn.inventory(t.family)
+	if err != nil {
+		return err
+	}
+	// Something may have the name of a base chain or of the pins, and another form.
+	if err = t.switchOver(p, old); err != nil && len(old) > 0 && t.recreate(p) == nil {
+		klog.ErrorS(err, "The table could not be reused and was made anew; clients have lost their affinity", "family", t.family)
+		err = nil
 	}
 	if err == nil {
 		t.handle, err = t.conn.tableHandle(t.family)
@@ -38,89 +48,83 @@ func (t *table) build(p *plan.Plan, suffix string) *transaction {
 	return e.transaction()
 }
 
-// replace deletes the table and makes it again, in one transaction. If the
-// table holds pins, it deletes all else, so that clients keep their endpoints.
-func (t *table) replace(tx *transaction) error {
-	if slices.ContainsFunc(t.held.pinSets(), func(name string) bool { return t.conn.hasSet(t.family, name) }) {
-		err := t.replaceAroundPins(tx)
-		if err == nil || errors.Is(err, errTooLarge) {
-			return err
-		}
-		klog.ErrorS(err, "Cannot keep the affinity of present clients", "family", t.family)
-	}
-	b := t.batch()
-	b.deleteTable()
-	b.addTable()
-	return t.conn.commit(tx.appendTo(b))
-}
-
-func (t *table) replaceAroundPins(tx *transaction) error {
-	old, err := t.obsolete()
-	if err != nil {
-		return err
-	}
-	b := t.batch()
-	b.addTable()
-	old.remove(b)
-	return t.conn.commit(tx.appendTo(b))
-}
-
-// replaceInStages is for a user namespace, where a transaction cannot exceed
-// net.core.wmem_max. The new rules are written in parts beside the old, under
-// other names, and one small transaction then switches the hooks over.
-func (t *table) replaceInStages(p *plan.Plan) error {
-	old, err := t.obsolete()
-	if err != nil {
-		return err
-	}
-	suffix := old.unusedSuffix()
-	tx := t.build(p, suffix)
-
+// switchOver writes the new rules beside the old, under other names, points the
+// base chains at them, and only then removes the old.
+//
+// One transaction would not do. A packet that is in the old rules as it commits
+// finds their maps empty, leaves untranslated, and is refused. Nor can one
+// exceed net.core.wmem_max in a user namespace.
+func (t *table) switchOver(p *plan.Plan, old inventory) error {
+	tx := t.build(p, old.freeSuffix())
 	prepare, activate := t.batch(), t.batch()
 	prepare.addTable()
 	tx.prepare(prepare)
-	old.only(func(o object) bool { return o.hooked }).remove(activate)
+	old.only(func(o object) bool { return o.hooked && t.held.chains[o.name].hook == nil }).remove(activate)
 	tx.activate(activate)
-	if err = t.conn.commitInParts(prepare); err == nil {
+
+	err := t.conn.commitInParts(prepare)
+	if err == nil {
 		err = t.conn.commit(activate)
 	}
-	// Whichever generation is not in use goes.
-	t.sweep(func(o object) bool { return !o.hooked && strings.HasSuffix(o.name, suffix) == (err != nil) })
-	return err
+	if err != nil {
+		t.sweep(t.addedSince(old))
+		return err
+	}
+	pins := t.held.pinSets()
+	t.sweep(old.only(func(o object) bool { return !o.hooked && (o.isChain || !slices.Contains(pins, o.name)) }))
+	return nil
+}
+
+// recreate is one transaction, so that the old rules stay if it fails.
+func (t *table) recreate(p *plan.Plan) error {
+	b := t.batch()
+	b.deleteTable()
+	b.addTable()
+	return t.conn.commit(t.build(p, "").appendTo(b))
+}
+
+func (t *table) addedSince(old inventory) inventory {
+	existed := map[object]bool{}
+	for _, o := range old {
+		existed[o] = true
+	}
+	now, _ := t.conn.inventory(t.family) // what is missed goes at the next rebuild
+	return now.only(func(o object) bool { return !existed[o] })
 }
 
 // sweep only logs a failure: what it leaves is unreachable.
-func (t *table) sweep(unwanted func(object) bool) {
-	all, err := t.obsolete()
-	if err == nil {
-		b := t.batch()
-		all.only(unwanted).remove(b)
-		err = t.conn.commitInParts(b)
+func (t *table) sweep(unwanted inventory) {
+	if len(unwanted) == 0 {
+		return
 	}
-	if err != nil {
+	time.Sleep(drainTime)
+	b := t.batch()
+	unwanted.remove(b)
+	if err := t.conn.commitInParts(b); err != nil {
 		klog.ErrorS(err, "Cannot remove rules that are no longer in use", "family", t.family)
 		cleanupFailures.WithLabelValues(t.family.String()).Inc()
 	}
-}
-
-// obsolete lists all that the table holds, except the pins that are still wanted.
-func (t *table) obsolete() (inventory, error) {
-	all, err := t.conn.inventory(t.family)
-	pins := t.held.pinSets()
-	return all.only(func(o object) bool { return o.isChain || !slices.Contains(pins, o.name) }), err
 }
 
 func (inv inventory) only(keep func(object) bool) inventory {
 	return slices.DeleteFunc(slices.Clone(inv), func(o object) bool { return !keep(o) })
 }
 
-func (inv inventory) unusedSuffix() string {
-	for n := 1; ; n++ {
-		suffix := "_" + strconv.Itoa(n)
-		if !slices.ContainsFunc(inv, func(o object) bool { return strings.HasSuffix(o.name, suffix) }) {
-			return suffix
+var suffixed = regexp.MustCompile(`_\d+$`)
+
+// freeSuffix is empty if it can be. Base chains and pins never have one.
+func (inv inventory) freeSuffix() string {
+	taken := map[string]bool{}
+	for _, o := range inv {
+		if !o.hooked && !strings.HasSuffix(o.name, "-pins") {
+			taken[suffixed.FindString(o.name)] = true
 		}
 	}
+	suffix := ""
+	for n := 1; taken[suffix]; n++ {
+		suffix = "_" + strconv.Itoa(n)
+	}
+	return suffix
 }
 
 // remove first takes away every reference, since nothing in use can be deleted.

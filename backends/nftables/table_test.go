@@ -85,8 +85,8 @@ func TestOneEndpointChangeWritesTheSameAtAnySize(t *testing.T) {
 func TestSetThatOutgrowsItsSize(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
 		n := s.start(t, newHost(t), s.options()).sync(s.services(1, 1, 1))
-		first := n.table.handle
-		if n.sync(s.services(2, minSetSize, 1)); n.table.handle != first {
+		first := n.table.held
+		if n.sync(s.services(2, minSetSize, 1)); n.table.held != first {
 			t.Error("the table was rebuilt while it still had room")
 		}
 		// A full set has room for an element that takes another's place.
@@ -99,12 +99,13 @@ func TestTransactionOverTheSocketsLimit(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
 		n := s.start(t, newHost(t), s.options())
 		must(t, n.table.conn.setLimit(64<<10))
-		// From nothing, as a change, and over a generation that was staged too.
+		// From nothing, and then over names with a suffix and without.
 		for round := range 3 {
 			all := s.services(1, 1500, 1+round, 10+round)
 			all.Services[0].Service.Affinity = time.Minute
-			if n.sync(all); n.table.held.suffix == "" {
-				t.Fatal("the table was not written in stages")
+			before := n.table.held
+			if n.sync(all); n.table.held == before {
+				t.Fatal("the change fitted into one transaction")
 			}
 			all.Services[1] = s.service(2, 77)
 			s.asIfFresh(n.sync(states(all.Services[1])), s.options(), all)
@@ -114,26 +115,34 @@ func TestTransactionOverTheSocketsLimit(t *testing.T) {
 
 func TestFullWritesLoseNoConnection(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
-		bed, err := testbed.NewBed()
-		must(t, err)
-		defer bed.Close()
-		server, err := bed.AddPod(bed.NodeA, "server")
-		must(t, err)
-		all := s.services(1, 1500, 1, 2)
-		all.Services[0].Slices[0].Endpoints = []cluster.Endpoint{{Addr: server.In(s.family), Ready: true}}
-		all.ServiceCIDRs = []netip.Prefix{testbed.Services.In(s.family)}
-		n := s.start(t, bed.NodeA.Host, s.options()).sync(all)
-
-		written := make(chan error, 1)
-		go func() { written <- n.rewrite(1<<29, 64<<10, 64<<10, 1<<29) }()
-		for asks := 0; asks < 10_000 && (asks == 0 || len(written) == 0); asks++ {
-			if _, err := bed.Outside.Ask(testbed.Request{To: netip.AddrPortFrom(all.Services[0].Service.ClusterIPs[0], 80)}); err != nil {
-				t.Errorf("connection %d: %v", asks, err)
-				break
-			}
+		t.Run("large", func(t *testing.T) { s.rewriteUnderLoad(t, 1500, 1<<29, 64<<10, 64<<10, 1<<29) })
+		// A packet meets a commit only once in some hundreds of them.
+		for range 3 {
+			t.Run("often", func(t *testing.T) { s.rewriteUnderLoad(t, 3, slices.Repeat([]int{1 << 29}, 40)...) })
 		}
-		must(t, <-written)
 	})
+}
+
+func (s setup) rewriteUnderLoad(t *testing.T, services int, limits ...int) {
+	bed, err := testbed.NewBed()
+	must(t, err)
+	defer bed.Close()
+	server, err := bed.AddPod(bed.NodeA, "server")
+	must(t, err)
+	all := s.services(1, services, 1, 2)
+	all.Services[0].Slices[0].Endpoints = []cluster.Endpoint{{Addr: server.In(s.family), Ready: true}}
+	all.ServiceCIDRs = []netip.Prefix{testbed.Services.In(s.family)}
+	n := s.start(t, bed.NodeA.Host, s.options()).sync(all)
+
+	written := make(chan error, 1)
+	go func() { written <- n.rewrite(limits...) }()
+	for asks := 0; asks < 10_000 && (asks == 0 || len(written) == 0); asks++ {
+		if _, err := bed.Outside.Ask(testbed.Request{To: netip.AddrPortFrom(all.Services[0].Service.ClusterIPs[0], 80)}); err != nil {
+			t.Errorf("connection %d: %v", asks, err)
+			break
+		}
+	}
+	must(t, <-written)
 }
 
 // rewrite writes everything once under each limit.
@@ -152,11 +161,14 @@ func (n *node) rewrite(limits ...int) error {
 func TestFullWriteMendsWhatOthersDid(t *testing.T) {
 	s := setup{family: cluster.IPv4}
 	all := s.services(1, 3, 1, 2)
-	all.Services[0].Service.Affinity = time.Minute // so that the table is not simply deleted
+	all.Services[0].Service.Affinity = time.Minute // so that there are pins to keep
 	for _, script := range []string{
 		"delete table ip kube-proxy",
 		"add table ip kube-proxy { flags dormant; }",
 		"flush chain ip kube-proxy nat-prerouting",
+		"add chain ip kube-proxy filter-forward { policy drop; }",
+		"add chain ip kube-proxy theirs { type filter hook input priority 5; }",
+		"delete table ip kube-proxy; add table ip kube-proxy; add chain ip kube-proxy nat-output { type nat hook output priority 0; }",
 		"add chain ip kube-proxy theirs; add rule ip kube-proxy filter-forward ip saddr { 10.0.0.1, 10.0.0.2 } jump theirs",
 		"add chain ip kube-proxy theirs; add map ip kube-proxy jumps { type ipv4_addr : verdict; elements = { 10.0.0.1 : jump theirs }; }",
 		"delete table ip kube-proxy; add table ip kube-proxy; add set ip kube-proxy ip-pins { type ipv4_addr; }; add set ip kube-proxy own-pins { type mark; }",
