@@ -44,6 +44,8 @@ type Config struct {
 
 	LogFormat string
 	Verbosity int
+
+	Quirks Quirks
 }
 
 // Conntrack holds the kernel's connection-tracking settings. Zero leaves a

@@ -29,14 +29,18 @@ func (o *Options) network(family cluster.Family, around cluster.Surroundings) *N
 }
 
 func (o *Options) nodePortAddrs(family cluster.Family, nodeIP netip.Addr, host []netip.Addr) NodePortAddrs {
-	var chosen NodePortAddrs
+	chosen := NodePortAddrs{RejectsLoopback: o.NodePorts.RelayOnly}
 	ranges := prefixesOf(family, o.NodePorts.Ranges)
+	hasPrimary := o.NodePorts.Primary && nodeIP.IsValid() && !nodeIP.IsLoopback()
+	if o.NodePorts.OpenUnlisted && len(ranges) == 0 && !hasPrimary {
+		ranges = []netip.Prefix{netip.PrefixFrom(localhost(family), 0).Masked()}
+	}
 	for _, r := range ranges {
 		switch {
 		case r.Bits() == 0:
 			chosen.All = true
 		case !r.Addr().IsLoopback():
-		case family == cluster.IPv4 && o.Capabilities.LoopbackNodePorts:
+		case family == cluster.IPv4 && o.Capabilities.LoopbackNodePorts && !o.NodePorts.RelayOnly:
 			chosen.Loopback = append(chosen.Loopback, r)
 		case r.Contains(localhost(family)):
 			chosen.Relayed = localhost(family)

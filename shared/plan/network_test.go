@@ -33,6 +33,13 @@ func TestNodePortAddresses(t *testing.T) {
 		"all is not loopback":                       {selector: ranges("0.0.0.0/0"), kernel: true, v4: at{All: true, Addrs: addrs("192.0.2.1", "198.51.100.1")}},
 		"localhost by the kernel": {selector: ranges("127.0.0.0/8", "::1/128"), kernel: true,
 			v4: at{Loopback: prefixes("127.0.0.0/8")}, v6: at{Relayed: netip.IPv6Loopback()}},
+		"a family with no entry may be opened": {selector: plan.NodePortSelector{Primary: true, OpenUnlisted: true},
+			v4: at{Addrs: addrs("192.0.2.1")}, v6: at{All: true, Addrs: addrs("2001:db8::1")}},
+		"loopback is an entry, unless it is the primary address": {nodeIPs: addrs("127.0.0.1"),
+			selector: plan.NodePortSelector{Primary: true, Ranges: prefixes("::1/128"), OpenUnlisted: true},
+			v4:       at{All: true, Addrs: addrs("192.0.2.1", "198.51.100.1")}, v6: at{Relayed: netip.IPv6Loopback()}},
+		"by relay although the kernel is able": {selector: plan.NodePortSelector{Ranges: prefixes("127.0.0.0/8"), RelayOnly: true}, kernel: true,
+			v4: at{Relayed: netip.MustParseAddr("127.0.0.1"), RejectsLoopback: true}, v6: at{RejectsLoopback: true}},
 		"localhost by relay": {selector: ranges("127.0.0.0/8"), v4: at{Relayed: netip.MustParseAddr("127.0.0.1")}},
 	} {
 		o := defaults()

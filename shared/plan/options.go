@@ -32,6 +32,12 @@ type NodePortSelector struct {
 	// Ranges select among the host's addresses. A /0 takes every address but
 	// loopback, which is selected only by a range that lies within it.
 	Ranges []netip.Prefix
+
+	// OpenUnlisted reads a family that has no entry as if it had a /0.
+	OpenUnlisted bool
+	// RelayOnly keeps the kernel from translating loopback addresses, and has
+	// it reject what the relays do not take.
+	RelayOnly bool
 }
 
 // Capabilities declare what a backend's kernel can do. The plan asks for

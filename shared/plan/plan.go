@@ -230,4 +230,7 @@ type NodePortAddrs struct {
 	Loopback []netip.Prefix
 	// Relayed is the loopback address on which relays listen, if any.
 	Relayed netip.Addr
+	// RejectsLoopback asks that a connection to a NodePort on a loopback
+	// address be rejected, unless it is TCP and there are relays.
+	RejectsLoopback bool
 }

@@ -4,6 +4,8 @@ package proxy
 
 import (
 	"context"
+	"net/http"
+	"net/netip"
 	"time"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
@@ -52,4 +54,24 @@ type Proxy struct {
 	Driver  Driver
 	Config  *config.Config
 	Version string // told to the API server
+
+	// Replaces lists the other modes, whose rules are removed once this one's
+	// are in the kernel, and by Cleanup.
+	Replaces []Driver
+	// Routes are served on the metrics address, beside the usual ones.
+	Routes map[string]http.Handler
+	// Notices are posted on the Node at the start, as warning events.
+	Notices []Notice
+	// Vet, if set, is asked before the first write. An error ends Run.
+	Vet func(Host) error
+}
+
+// Notice is something that the cluster's operator should know.
+type Notice struct{ Reason, Note string }
+
+// Host is what is known of this node once its Node has been listed.
+type Host struct {
+	Primary  cluster.Family   // IPv4 if the node has no known address
+	Families []cluster.Family // those that are served
+	PodCIDRs []netip.Prefix
 }

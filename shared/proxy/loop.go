@@ -28,6 +28,8 @@ type loop struct {
 	events   *kube.Recorder
 	lanes    []*lane
 	unusable map[cluster.Family]error
+	vet      func(Host) error
+	replaces []Driver // those that have yet to be removed
 	warned   []string // what is known to be amiss with this node
 }
 
@@ -36,7 +38,7 @@ func (l *loop) run(ctx context.Context) error {
 		return nil
 	}
 	changes, triggers := l.take()
-	if err := l.checkPrimaryFamily(changes.Node); err != nil {
+	if err := l.checkHost(changes.Node); err != nil {
 		return err
 	}
 	audit := time.NewTicker(l.config.SyncPeriod)
@@ -78,14 +80,21 @@ func (l *loop) take() (cluster.Changes, []source.Trigger) {
 	return l.store.Take()
 }
 
-func (l *loop) checkPrimaryFamily(node cluster.Node) error {
+func (l *loop) checkHost(node cluster.Node) error {
+	host := Host{Primary: cluster.IPv4, PodCIDRs: node.PodCIDRs}
 	if ips := slices.Concat(l.config.NodeIPs, node.IPs); len(ips) > 0 {
-		family := cluster.FamilyOf(ips[0])
-		if why := l.unusable[family]; why != nil {
-			return fmt.Errorf("this node's primary address is %s, but %s cannot be served: %w", ips[0], family, why)
+		host.Primary = cluster.FamilyOf(ips[0])
+		if why := l.unusable[host.Primary]; why != nil {
+			return fmt.Errorf("this node's primary address is %s, but %s cannot be served: %w", ips[0], host.Primary, why)
 		}
 	}
-	return nil
+	if l.vet == nil {
+		return nil
+	}
+	for _, lane := range l.lanes {
+		host.Families = append(host.Families, lane.family)
+	}
+	return l.vet(host)
 }
 
 func (l *loop) sync(ctx context.Context, c cluster.Changes, triggers []source.Trigger, verify bool) {
@@ -95,6 +104,25 @@ func (l *loop) sync(ctx context.Context, c cluster.Changes, triggers []source.Tr
 	}
 	l.reportServices(update.Changes)
 	l.reportNode(update.Plan)
+	l.removeOtherModes(update.Plan)
+}
+
+// removeOtherModes waits until every family has its rules, so that Services
+// are never without any.
+func (l *loop) removeOtherModes(p *plan.Plan) {
+	if len(l.replaces) == 0 || slices.ContainsFunc(l.lanes, func(lane *lane) bool { return lane.network == nil }) {
+		return
+	}
+	for _, other := range l.replaces {
+		if err := other.remove(); err != nil {
+			klog.ErrorS(err, "Stale rules of another mode may still take Service traffic; run that mode's cleanup")
+		}
+	}
+	l.replaces = nil
+	// The stale rules may have led new flows astray until now.
+	for _, lane := range l.lanes {
+		lane.flows.Recheck(p)
+	}
 }
 
 // nextDue delivers when some lane wants a call; it is nil if none does.

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -67,9 +68,12 @@ type rig struct {
 }
 
 func withLoop(t *testing.T, minSyncPeriod time.Duration, test func(*rig)) {
+	withTunedLoop(t, func(l *loop) { l.config.MinSyncPeriod = minSyncPeriod }, test)
+}
+
+func withTunedLoop(t *testing.T, tune func(*loop), test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		c := config.Default()
-		c.MinSyncPeriod = minSyncPeriod
 		status := health.NewStatus(allFamilies, 2*c.SyncPeriod)
 		r := &rig{T: t, v4: &recorder{started: time.Now()}, v6: &recorder{started: time.Now()}, file: filepath.Join(t.TempDir(), "all.yaml")}
 		r.loop = &loop{
@@ -77,6 +81,7 @@ func withLoop(t *testing.T, minSyncPeriod time.Duration, test func(*rig)) {
 			planner: plan.NewPlanner(Proxy{Config: c}.planOptions(allFamilies)),
 			lanes:   []*lane{newLane(cluster.IPv4, r.v4, status, nil), newLane(cluster.IPv6, r.v6, status, nil)},
 		}
+		tune(r.loop)
 		go func() {
 			if err := r.loop.run(t.Context()); err != nil {
 				t.Error(err)
@@ -194,6 +199,22 @@ func TestLastingFailureMakesTheProxyUnhealthy(t *testing.T) {
 		r.v6.answer(0, nil)
 		r.wait(maxPause)
 		r.probe("/livez", http.StatusOK)
+	})
+}
+
+func TestOtherModesGoOnceEveryFamilyHasRules(t *testing.T) {
+	var removals atomic.Int32
+	other := Driver{Cleanup: func() error { removals.Add(1); return errors.New("half done") }}
+	withTunedLoop(t, func(l *loop) { l.replaces = []Driver{other} }, func(r *rig) {
+		r.v6.answer(0, errors.New("refused"))
+		r.has("a")
+		if r.wait(time.Second); removals.Load() != 0 {
+			t.Error("the old rules went before IPv6 had new ones")
+		}
+		r.v6.answer(0, nil)
+		if r.wait(time.Minute); removals.Load() != 1 {
+			t.Errorf("the old rules were removed %d times", removals.Load())
+		}
 	})
 }
 

@@ -21,6 +21,9 @@ func (p Proxy) planOptions(families []cluster.Family) plan.Options {
 		NodePorts: plan.NodePortSelector{
 			Primary: slices.Contains(c.NodePortAddresses, config.AddressChoice{Keyword: config.Primary}),
 			Ranges:  ranges(c.NodePortAddresses),
+
+			OpenUnlisted: c.Quirks.OpenUnlistedFamily,
+			RelayOnly:    c.Quirks.RelayLoopback,
 		},
 		MasqueradeAll:  c.MasqueradeAll,
 		ExternalIPs:    ranges(c.ExternalIPRanges),

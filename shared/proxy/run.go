@@ -39,7 +39,7 @@ func (p Proxy) Run(ctx context.Context) error {
 	if err := p.prepareHost(); err != nil {
 		return err
 	}
-	closeServers, err := p.serve(status.Handler(store.NodeEligible))
+	closeServers, err := p.serve(ctx, status.Handler(store.NodeEligible), events)
 	if err != nil {
 		return err
 	}
@@ -48,9 +48,12 @@ func (p Proxy) Run(ctx context.Context) error {
 		return err
 	}
 	events.Starting()
+	for _, n := range p.Notices {
+		events.WarnNode(n.Reason, n.Note)
+	}
 
 	l := &loop{config: p.Config, store: store, status: status, events: events, unusable: k.unusable,
-		planner: plan.NewPlanner(p.planOptions(families))}
+		vet: p.Vet, replaces: p.Replaces, planner: plan.NewPlanner(p.planOptions(families))}
 	for _, family := range families {
 		lane := newLane(family, k.backends[family], status, events)
 		defer lane.close()
@@ -100,5 +103,5 @@ func (p Proxy) readManifests(store *source.Store) (*source.Manifests, error) {
 }
 
 func (p Proxy) connect() (*kube.Client, error) {
-	return kube.Connect(p.Config.Kubeconfig, p.Config.APIServer, p.Version)
+	return kube.Connect(p.Config, p.Version)
 }

@@ -1,47 +1,73 @@
 package proxy
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/pprof"
 	"net/netip"
+	"sync"
+	"time"
 
 	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/shared/internal/health"
+	"github.com/kubeproxy/kube-proxy/shared/internal/kube"
 )
 
-// serve opens the health and metrics ports. A failure stops the start: load
-// balancers would take whatever holds the health port for this proxy.
-func (p Proxy) serve(probes http.Handler) (closeAll func(), err error) {
-	var servers []*health.Server
-	closeAll = func() {
-		for _, server := range servers {
-			server.Close()
-		}
-	}
-	for _, s := range []struct {
-		flag    string
-		addr    netip.AddrPort
-		handler http.Handler
-	}{
-		{"--health-address", p.Config.HealthAddress, probes},
-		{"--metrics-address", p.Config.MetricsAddress, p.metricsHandler()},
+const listenRetry = 5 * time.Second
+
+// port is one of the proxy's own HTTP servers.
+type port struct {
+	flag    string
+	reason  string // of the event that says it cannot be opened
+	addr    netip.AddrPort
+	handler http.Handler
+}
+
+// serve opens the health and metrics ports. A failure stops the start, unless
+// told otherwise: load balancers would take whatever holds the health port for
+// this proxy.
+func (p Proxy) serve(ctx context.Context, probes http.Handler, events *kube.Recorder) (closeAll func(), err error) {
+	ctx, stop := context.WithCancel(ctx)
+	var servers sync.WaitGroup
+	closeAll = func() { stop(); servers.Wait() }
+	for _, port := range []port{
+		{"--health-address", "FailedToStartProxierHealthcheck", p.Config.HealthAddress, probes},
+		{"--metrics-address", "FailedToStartMetricServer", p.Config.MetricsAddress, p.metricsHandler()},
 	} {
-		if !s.addr.IsValid() {
+		if !port.addr.IsValid() {
 			continue
 		}
-		// Plain "tcp" makes a wildcard of either family answer on both.
-		listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(s.addr))
-		if err != nil {
+		listener, err := port.listen()
+		if err != nil && !p.Config.Quirks.RetryListen {
 			closeAll()
-			return nil, fmt.Errorf("%s: %w; stop the proxy that is already running, or give another address or off", s.flag, err)
+			events.WarnNodeNow(port.reason, err.Error())
+			return nil, fmt.Errorf("%s: %w; stop the proxy that is already running, or give another address or off", port.flag, err)
 		}
-		servers = append(servers, health.Serve(listener, s.handler))
+		servers.Go(func() { port.serve(ctx, listener, err) })
 	}
 	return closeAll, nil
+}
+
+// listen asks for plain "tcp", which makes a wildcard of either family answer on both.
+func (p port) listen() (net.Listener, error) {
+	return net.ListenTCP("tcp", net.TCPAddrFromAddrPort(p.addr))
+}
+
+// serve takes the result of a first listen.
+func (p port) serve(ctx context.Context, listener net.Listener, err error) {
+	for ; err != nil; listener, err = p.listen() {
+		klog.ErrorS(err, "Cannot open a port; trying again", "address", p.addr, "in", listenRetry)
+		if sleep(ctx, listenRetry); ctx.Err() != nil {
+			return
+		}
+	}
+	defer health.Serve(listener, p.handler).Close()
+	<-ctx.Done()
 }
 
 func (p Proxy) metricsHandler() http.Handler {
@@ -54,6 +80,9 @@ func (p Proxy) metricsHandler() http.Handler {
 		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
 		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	}
+	for pattern, handler := range p.Routes {
+		mux.Handle(pattern, handler)
 	}
 	return mux
 }

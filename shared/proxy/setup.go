@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"k8s.io/klog/v2"
@@ -109,14 +110,22 @@ func (p Proxy) Init() error {
 	return p.tuneConntrack()
 }
 
-// Cleanup removes the backend's rules. It leaves the kernel's settings, since
-// other software may have come to rely on them.
+// Cleanup removes the rules of the backend and of those that it replaces. It
+// leaves the kernel's settings, since other software may have come to rely on them.
 func (p Proxy) Cleanup() error {
-	if err := p.Driver.Cleanup(); err != nil {
-		return fmt.Errorf("cannot remove the %s rules: %w", p.Driver.Mode, err)
+	err := p.Driver.remove()
+	for _, other := range p.Replaces {
+		err = errors.Join(err, other.remove())
 	}
-	if host.RoutesLoopback() {
-		klog.Warning("net.ipv4.conf.all.route_localnet is 1, and the rule that kept other hosts from 127.0.0.0/8 has gone; set it to 0 unless other software needs it")
+	if err == nil && host.RoutesLoopback() {
+		klog.Warning("net.ipv4.conf.all.route_localnet is 1, which lets other hosts reach 127.0.0.0/8 unless a rule stops them; set it to 0 unless other software needs it")
+	}
+	return err
+}
+
+func (d Driver) remove() error {
+	if err := d.Cleanup(); err != nil {
+		return fmt.Errorf("cannot remove the %s rules: %w", d.Mode, err)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kubeproxy/kube-proxy/shared/config"
 )
 
 // Client holds a REST client for each group. They share one connection.
@@ -27,8 +30,9 @@ type Client struct {
 
 // Connect prepares a client; it sends nothing yet. With no kubeconfig it uses
 // the pod's credentials. A server, if given, replaces the one they name.
-func Connect(kubeconfig, server, version string) (*Client, error) {
-	config, err := restConfig(kubeconfig, server)
+func Connect(settings *config.Config, version string) (*Client, error) {
+	tuning := settings.Quirks.Client
+	config, err := restConfig(settings.Kubeconfig, settings.APIServer, tuning.Anonymous)
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +42,8 @@ func Connect(kubeconfig, server, version string) (*Client, error) {
 		return nil, err
 	}
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	config.ContentType = apiruntime.ContentTypeProtobuf
+	config.ContentType = cmp.Or(tuning.ContentType, apiruntime.ContentTypeProtobuf)
+	config.AcceptContentTypes, config.QPS, config.Burst = tuning.AcceptContentTypes, tuning.QPS, tuning.Burst
 	config.UserAgent = fmt.Sprintf("kube-proxy/%s (%s/%s)", version, runtime.GOOS, runtime.GOARCH)
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
@@ -63,7 +68,10 @@ func Connect(kubeconfig, server, version string) (*Client, error) {
 	return c, err
 }
 
-func restConfig(kubeconfig, server string) (*rest.Config, error) {
+func restConfig(kubeconfig, server string, anonymous bool) (*rest.Config, error) {
+	if anonymous && kubeconfig == "" && server != "" {
+		return &rest.Config{Host: server}, nil
+	}
 	if kubeconfig != "" {
 		config, err := fromKubeconfig(kubeconfig, server)
 		if err != nil {

@@ -23,8 +23,9 @@ const (
 )
 
 const (
-	queueLength  = 100
-	eventTimeout = 10 * time.Second
+	queueLength      = 100
+	eventTimeout     = 10 * time.Second
+	lastEventTimeout = 2 * time.Second
 )
 
 // Recorder posts events in the background, and drops them when they come
@@ -34,21 +35,24 @@ const (
 type Recorder struct {
 	nodeName string
 	queue    chan *eventsv1.Event
+	send     func(e *eventsv1.Event, timeout time.Duration)
 }
 
 // NewRecorder posts events until ctx ends.
 func NewRecorder(ctx context.Context, c *Client, nodeName string) *Recorder {
-	r := &Recorder{nodeName, make(chan *eventsv1.Event, queueLength)}
+	r := &Recorder{nodeName, make(chan *eventsv1.Event, queueLength), func(e *eventsv1.Event, timeout time.Duration) {
+		err := c.Events.Post().Namespace(e.Namespace).Resource("events").Timeout(timeout).Body(e).Do(ctx).Error()
+		if err != nil && ctx.Err() == nil {
+			klog.ErrorS(err, "Cannot post an event", "reason", e.Reason, "object", e.Regarding.Name)
+		}
+	}}
 	go func() {
 		for {
 			select {
 			case <-ctx.Done():
 				return
 			case e := <-r.queue:
-				err := c.Events.Post().Namespace(e.Namespace).Resource("events").Timeout(eventTimeout).Body(e).Do(ctx).Error()
-				if err != nil && ctx.Err() == nil {
-					klog.ErrorS(err, "Cannot post an event", "reason", e.Reason, "object", e.Regarding.Name)
-				}
+				r.send(e, eventTimeout)
 			}
 		}
 	}()
@@ -58,8 +62,21 @@ func NewRecorder(ctx context.Context, c *Client, nodeName string) *Recorder {
 // Starting announces the proxy on its Node.
 func (r *Recorder) Starting() {
 	if r != nil {
-		node := corev1.ObjectReference{Kind: "Node", Name: r.nodeName}
-		r.post(metav1.NamespaceDefault, node, corev1.EventTypeNormal, "Starting", "StartKubeProxy", "")
+		r.post(r.nodeEvent(corev1.EventTypeNormal, "Starting", ""))
+	}
+}
+
+// WarnNode tells the cluster's operator about this proxy.
+func (r *Recorder) WarnNode(reason, note string) {
+	if r != nil {
+		r.post(r.nodeEvent(corev1.EventTypeWarning, reason, note))
+	}
+}
+
+// WarnNodeNow is WarnNode for a process that is about to exit. It waits briefly.
+func (r *Recorder) WarnNodeNow(reason, note string) {
+	if r != nil {
+		r.send(r.nodeEvent(corev1.EventTypeWarning, reason, note), lastEventTimeout)
 	}
 }
 
@@ -67,14 +84,25 @@ func (r *Recorder) Starting() {
 func (r *Recorder) Warn(service cluster.Name, uid, reason, action, note string) {
 	if r != nil {
 		about := corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: service.Namespace, Name: service.Name, UID: types.UID(uid)}
-		r.post(service.Namespace, about, corev1.EventTypeWarning, reason, action, note)
+		r.post(r.event(service.Namespace, about, corev1.EventTypeWarning, reason, action, note))
 	}
 }
 
-func (r *Recorder) post(namespace string, about corev1.ObjectReference, kind, reason, action, note string) {
+func (r *Recorder) post(e *eventsv1.Event) {
+	select {
+	case r.queue <- e:
+	default:
+	}
+}
+
+func (r *Recorder) nodeEvent(kind, reason, note string) *eventsv1.Event {
+	return r.event(metav1.NamespaceDefault, corev1.ObjectReference{Kind: "Node", Name: r.nodeName}, kind, reason, "StartKubeProxy", note)
+}
+
+func (r *Recorder) event(namespace string, about corev1.ObjectReference, kind, reason, action, note string) *eventsv1.Event {
 	now := time.Now()
 	name := fmt.Sprintf("%s.%x", strings.TrimRight(clip(about.Name, maxStem), ".-"), now.UnixNano())
-	event := &eventsv1.Event{
+	return &eventsv1.Event{
 		ObjectMeta:          metav1.ObjectMeta{Namespace: namespace, Name: name},
 		EventTime:           metav1.NewMicroTime(now),
 		ReportingController: "kube-proxy",
@@ -84,10 +112,6 @@ func (r *Recorder) post(namespace string, about corev1.ObjectReference, kind, re
 		Reason:              reason,
 		Action:              action,
 		Note:                clip(note, maxNote),
-	}
-	select {
-	case r.queue <- event:
-	default:
 	}
 }
 

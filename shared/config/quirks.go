@@ -1,0 +1,27 @@
+package config
+
+// Quirks are behaviours that have no flag and no field. Only a program that
+// builds a Config itself can ask for them.
+type Quirks struct {
+	// OpenUnlistedFamily gives a family that has no entry in NodePortAddresses
+	// NodePorts on every address but loopback.
+	OpenUnlistedFamily bool
+	// RelayLoopback serves loopback NodePorts by the TCP relay alone, and
+	// rejects the connections to them that it does not relay.
+	RelayLoopback bool
+	// RetryListen carries on when the health or metrics port cannot be opened,
+	// and keeps trying.
+	RetryListen bool
+
+	Client Client
+}
+
+// Client tunes the connection to the API server. A zero field has its default.
+type Client struct {
+	// Anonymous withholds the pod's credentials from APIServer when there is no Kubeconfig.
+	Anonymous bool
+
+	ContentType, AcceptContentTypes string
+	QPS                             float32
+	Burst                           int
+}
