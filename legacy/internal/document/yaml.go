@@ -1,0 +1,155 @@
+package document
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/kubeproxy/kube-proxy/shared/textfile"
+)
+
+func parseYAML(text []byte) (File, error) {
+	var file File
+	var reader yamlReader
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var root yaml.Node
+		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
+			return file, nil
+		} else if err != nil {
+			return file, yamlError(err, text)
+		}
+		document, err := reader.value(root.Content[0], 0)
+		if err != nil {
+			return file, err
+		}
+		if document.Kind != Null {
+			file.Documents = append(file.Documents, document)
+		}
+	}
+}
+
+// The library gives the line only within its message.
+var yamlMessage = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+
+func yamlError(err error, text []byte) error {
+	parts := yamlMessage.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(parts[1]) // 0 if there is none
+	return &SyntaxError{line, fmt.Sprintf("it is not valid YAML: %.200s%s", parts[2], textfile.YAMLHint(text))}
+}
+
+type yamlReader struct{ budget }
+
+func (r *yamlReader) value(node *yaml.Node, depth int) (Value, error) {
+	if err := r.spend(node.Line, depth, len(node.Value)); err != nil {
+		return Value{}, err
+	}
+	switch node.Kind {
+	case yaml.AliasNode:
+		return r.value(node.Alias, depth+1)
+	case yaml.SequenceNode:
+		return r.list(node, depth)
+	case yaml.MappingNode:
+		return r.mapping(node, depth)
+	default:
+		return scalar(node)
+	}
+}
+
+func (r *yamlReader) list(node *yaml.Node, depth int) (Value, error) {
+	list := Value{Kind: List, Line: node.Line}
+	for _, child := range node.Content {
+		item, err := r.value(child, depth+1)
+		if err != nil {
+			return Value{}, err
+		}
+		list.Items = append(list.Items, item)
+	}
+	return list, nil
+}
+
+func (r *yamlReader) mapping(node *yaml.Node, depth int) (Value, error) {
+	mapping := Value{Kind: Mapping, Line: node.Line}
+	for pair := range slices.Chunk(node.Content, 2) {
+		fields, err := r.fields(pair[0], pair[1], depth+1)
+		if err != nil {
+			return Value{}, err
+		}
+		mapping.Fields = append(mapping.Fields, fields...)
+	}
+	return mapping, nil
+}
+
+// fields returns one field, or for a merge key all that it brings in.
+func (r *yamlReader) fields(keyNode, valueNode *yaml.Node, depth int) ([]Field, error) {
+	key, err := r.value(keyNode, depth)
+	if err != nil {
+		return nil, err
+	}
+	value, err := r.value(valueNode, depth)
+	switch {
+	case err != nil:
+		return nil, err
+	case keyNode.ShortTag() == "!!merge":
+		return merged(value)
+	case key.Kind == Null || key.Kind == List || key.Kind == Mapping:
+		return nil, &SyntaxError{keyNode.Line, fmt.Sprintf("it has %s where a key belongs, as a template that was not filled in does", key.Kind)}
+	}
+	return []Field{{Name: key.Text, Line: keyNode.Line, Value: value}}, nil
+}
+
+// merged puts the first of several mappings last, since the last value wins.
+func merged(value Value) (fields []Field, err error) {
+	sources := []Value{value}
+	if value.Kind == List {
+		sources = value.Items
+	}
+	for _, source := range slices.Backward(sources) {
+		if source.Kind != Mapping {
+			return nil, &SyntaxError{source.Line, fmt.Sprintf("the key << is given %s, and takes only mappings", source.Kind)}
+		}
+		for _, f := range source.Fields {
+			f.Merged = true
+			fields = append(fields, f)
+		}
+	}
+	return fields, nil
+}
+
+// Kubernetes reads YAML 1.1, which has more words for true and false.
+var (
+	oldTrue  = []string{"y", "Y", "yes", "Yes", "YES", "on", "On", "ON"}
+	oldFalse = []string{"n", "N", "no", "No", "NO", "off", "Off", "OFF"}
+)
+
+func scalar(node *yaml.Node) (Value, error) {
+	bare := node.Style == 0 || node.Tag == "!!bool"
+	if isTrue := slices.Contains(oldTrue, node.Value); bare && (isTrue || slices.Contains(oldFalse, node.Value)) {
+		return Value{Kind: Boolean, Line: node.Line, Text: strconv.FormatBool(isTrue)}, nil
+	}
+	var decoded any
+	if err := node.Decode(&decoded); err != nil {
+		return Value{}, &SyntaxError{node.Line, fmt.Sprintf("%.80q does not suit its tag %.80s", node.Value, node.Tag)}
+	}
+	switch v := decoded.(type) {
+	case nil:
+		return Value{Line: node.Line}, nil
+	case string:
+		return Value{Kind: Text, Line: node.Line, Text: v}, nil
+	case bool:
+		return Value{Kind: Boolean, Line: node.Line, Text: strconv.FormatBool(v)}, nil
+	case int, int64, uint64, float64:
+		digits, err := json.Marshal(v)
+		if err != nil {
+			return Value{}, &SyntaxError{node.Line, node.Value + " is not a finite number"}
+		}
+		return Value{Kind: Number, Line: node.Line, Text: string(digits)}, nil
+	}
+	return Value{Kind: Text, Line: node.Line, Text: node.Value}, nil // a date
+}

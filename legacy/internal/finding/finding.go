@@ -1,0 +1,80 @@
+// Package finding describes what is wrong with an old configuration, or what
+// about it may surprise its author.
+package finding
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Severity says how much a finding matters.
+type Severity int
+
+// The severities, in rising order.
+const (
+	Note    Severity = iota // nothing that was asked for is lost
+	Warning                 // the proxy runs, but not as the setting suggests
+	Error                   // the proxy refuses to run
+)
+
+func (s Severity) String() string { return [...]string{"note", "warning", "error"}[s] }
+
+// Place is where a setting was given. A default has only its Field.
+type Place struct {
+	Flag  string // without its dashes
+	File  string
+	Line  int    // 0 for the whole file
+	Field string // such as "iptables.syncPeriod"
+}
+
+func (p Place) String() string {
+	if p.Flag != "" {
+		return "--" + p.Flag
+	}
+	if p.Line > 0 {
+		p.File = fmt.Sprintf("%s:%d", p.File, p.Line)
+	}
+	if p.File == "" || p.Field == "" {
+		return p.File + p.Field
+	}
+	return p.File + ": " + p.Field
+}
+
+// Finding is one fact about one setting.
+type Finding struct {
+	ID      ID
+	Place   Place
+	Meaning string
+	Remedy  string
+}
+
+// Severity is the same for all findings of an ID.
+func (f Finding) Severity() Severity { return Severities[f.ID] }
+
+func (f Finding) String() string {
+	return strings.TrimPrefix(fmt.Sprintf("%s: %s; %s [%s]", f.Place, f.Meaning, f.Remedy, f.ID), ": ")
+}
+
+// List holds findings in the order in which they were made.
+type List []Finding
+
+// Add appends a finding.
+func (l *List) Add(id ID, at Place, meaning, remedy string) {
+	*l = append(*l, Finding{id, at, meaning, remedy})
+}
+
+// Of returns the findings of one severity.
+func (l List) Of(s Severity) List {
+	return slices.DeleteFunc(slices.Clone(l), func(f Finding) bool { return f.Severity() != s })
+}
+
+// Err returns the errors, one to a line, or nil if there is none.
+func (l List) Err() error {
+	var all []error
+	for _, f := range l.Of(Error) {
+		all = append(all, errors.New(f.String()))
+	}
+	return errors.Join(all...)
+}

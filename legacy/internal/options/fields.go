@@ -1,0 +1,60 @@
+package options
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+)
+
+// fields gives the parts of a configuration by their paths in the file, such
+// as "iptables" and "iptables.syncPeriod". Setting one sets the configuration.
+type fields map[string]reflect.Value
+
+func fieldsOf(c *Config) fields {
+	all := fields{}
+	all.addSection("", reflect.ValueOf(c).Elem())
+	return all
+}
+
+func (all fields) addSection(path string, section reflect.Value) {
+	for name, value := range members(section) {
+		all[child(path, name)] = value
+		if isSection(value.Type()) {
+			all.addSection(child(path, name), value)
+		}
+	}
+}
+
+// members returns a struct's fields by their keys in the file.
+func members(section reflect.Value) map[string]reflect.Value {
+	all := map[string]reflect.Value{}
+	for _, f := range reflect.VisibleFields(section.Type()) {
+		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" {
+			all[name] = section.FieldByIndex(f.Index)
+		}
+	}
+	return all
+}
+
+// isSection tells a group of fields from a struct that is one value, as a duration is.
+func isSection(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && !reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]())
+}
+
+var plainKey = regexp.MustCompile(`^[\w-]{1,80}$`)
+
+// child quotes an odd key, which could otherwise pass for a path or forge a line of the log.
+func child(path, key string) string {
+	if !plainKey.MatchString(key) {
+		key = fmt.Sprintf("%.80q", key)
+	}
+	return strings.TrimPrefix(path+"."+key, ".")
+}
+
+func same(a, b reflect.Value) bool {
+	return equality.Semantic.DeepEqual(a.Interface(), b.Interface())
+}

@@ -1,0 +1,122 @@
+package options
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/document"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/finding"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
+
+// readFile returns the file's own values, or nil if it is not a configuration.
+func (p *parser) readFile(read FileReader) *Config {
+	text, err := read(p.ConfigFile)
+	if err != nil {
+		p.findings.Add(finding.UnreadableFile, finding.Place{Flag: "config"}, err.Error(), "give the path of a "+kind+" in YAML or JSON")
+		return nil
+	}
+	file, err := document.Parse(text)
+	broken, _ := errors.AsType[*document.SyntaxError](err)
+	if !p.checkFirstDocument(file.Documents, broken) {
+		return nil
+	}
+	if len(file.Documents) > 1 {
+		p.ignoreRest(file.Documents[1].Line)
+	} else if broken != nil {
+		p.ignoreRest(broken.Line)
+	}
+	c := new(Config)
+	d := decoder{parser: p, mergesRepeats: file.JSON, known: fieldsOf(c)}
+	d.decode(file.Documents[0], reflect.ValueOf(c).Elem(), p.inFile(0, ""))
+	return c
+}
+
+func (p *parser) inFile(line int, field string) finding.Place {
+	return finding.Place{File: p.ConfigFile, Line: line, Field: field}
+}
+
+func (p *parser) ignoreRest(line int) {
+	p.findings.Add(finding.ExtraDocument, p.inFile(line, ""), "only the first document is read", "move any settings there, and remove the rest")
+}
+
+func (p *parser) checkFirstDocument(documents []document.Value, broken *document.SyntaxError) bool {
+	switch {
+	case len(documents) == 0 && broken != nil:
+		p.findings.Add(finding.UnreadableFile, p.inFile(broken.Line, ""), broken.Cause, "correct the file")
+	case len(documents) == 0:
+		p.findings.Add(finding.WrongFile, p.inFile(0, ""), "it is empty", "--write-config-to writes a file to start from")
+	case !isOurs(documents[0]):
+		line, meaning, remedy := identify(documents)
+		p.findings.Add(finding.WrongFile, p.inFile(line, ""), meaning, remedy)
+	default:
+		return true
+	}
+	return false
+}
+
+// header finds apiVersion or kind, the only keys whose case does not matter.
+func header(doc document.Value, key string) document.Value {
+	value := doc.Get(key)
+	for _, f := range doc.Fields {
+		if value.Kind == document.Null && strings.EqualFold(f.Name, key) {
+			value = f.Value
+		}
+	}
+	return value
+}
+
+func isOurs(doc document.Value) bool {
+	return header(doc, "apiVersion").Text == apiVersion && header(doc, "kind").Text == kind
+}
+
+// identify says what a file is, when its first document is not the proxy's.
+func identify(documents []document.Value) (line int, meaning, remedy string) {
+	first := documents[0]
+	version, itsKind := header(first, "apiVersion"), header(first, "kind")
+	if i := slices.IndexFunc(documents, isOurs); i > 0 {
+		whole := "the first document is of another kind, and no other is read"
+		if strings.HasPrefix(version.Text, "kubeadm.k8s.io/") {
+			whole = "this is a whole kubeadm file"
+		}
+		return documents[i].Line, fmt.Sprintf("%s; its %s document is the proxy's", whole, ordinal(i+1)), "put that one in a file of its own"
+	}
+	switch {
+	case first.Kind != document.Mapping:
+		return first.Line, fmt.Sprintf("it holds %s", first.Kind), `it needs lines of the form "field: value"`
+	case itsKind.Text == "ConfigMap":
+		return itsKind.Line, "this is a ConfigMap, and the proxy reads only what is inside one", "mount it as a volume, or save " + wrappedKey(first) + " as a file"
+	case itsKind.Text == "Config" && version.Text == "v1":
+		return itsKind.Line, "this is a kubeconfig", "give it to --kubeconfig, or name it in clientConnection.kubeconfig"
+	case version.Text == config.APIVersion:
+		return version.Line, "this is the modern configuration", "give it to the command named after its backend, such as kube-proxy-nftables"
+	case itsKind.Kind == document.Null:
+		return 0, "it has no kind", fmt.Sprintf("add the line %q", "kind: "+kind)
+	case itsKind.Text != kind:
+		return itsKind.Line, fmt.Sprintf("its kind is %.80q", itsKind.Text), "the proxy reads only a " + kind
+	case version.Kind == document.Null:
+		return 0, "it has no apiVersion", fmt.Sprintf("add the line %q", "apiVersion: "+apiVersion)
+	}
+	return version.Line, fmt.Sprintf("its apiVersion is %.80q", version.Text), "change it to " + apiVersion
+}
+
+// wrappedKey names the entry of a ConfigMap that holds the configuration.
+func wrappedKey(configMap document.Value) string {
+	for _, f := range configMap.Get("data").Fields {
+		if strings.Contains(f.Value.Text, kind) {
+			return child("data", f.Name)
+		}
+	}
+	return "the entry with the " + kind
+}
+
+func ordinal(n int) string {
+	words := []string{"first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth"}
+	if n > len(words) {
+		return fmt.Sprintf("No. %d", n)
+	}
+	return words[n-1]
+}
