@@ -1,0 +1,96 @@
+// Package convert turns old options into the modern configuration that behaves
+// the same. It is pure: what it needs to know of the host, it is given.
+package convert
+
+import (
+	"cmp"
+	"net/netip"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/finding"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/gates"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/lenient"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/options"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
+
+// Config converts options that Parse has accepted. The error joins the findings
+// that are errors.
+func Config(o *options.Options, hostname string) (*config.Config, finding.List, error) {
+	v := &converter{Options: o}
+	old := o.Config
+	c := &config.Config{
+		Kubeconfig:        old.ClientConnection.Kubeconfig,
+		APIServer:         o.Master,
+		NodeName:          v.nodeName(hostname),
+		NodeIPs:           nodeIPs(old),
+		NodePortAddresses: v.nodePortAddresses(),
+		HealthAddress:     lenient.AddrPort(old.HealthzBindAddress),
+		MetricsAddress:    lenient.AddrPort(old.MetricsBindAddress),
+		Profiling:         old.EnableProfiling,
+		Conntrack:         v.conntrack(),
+		OOMScoreAdj:       int(*old.OOMScoreAdj),
+		LogFormat:         old.Logging.Format,
+		Verbosity:         int(old.Logging.Verbosity),
+		Quirks:            v.quirks(),
+	}
+	c.MasqueradeAll, c.MasqueradeBit = masquerade(old)
+	c.SyncPeriod, c.MinSyncPeriod = v.periods()
+	v.setDetector(c)
+	if o.Gates.Enabled(gates.ExternalIPs) {
+		c.ExternalIPRanges = []config.AddressChoice{{Keyword: config.All}}
+	}
+	v.findings = append(v.findings, modeFindings(o)...)
+	if err := v.findings.Err(); err != nil {
+		return nil, v.findings, err
+	}
+	return c, v.findings, nil
+}
+
+type converter struct {
+	*options.Options
+	findings finding.List
+}
+
+func (v *converter) report(id finding.ID, field, meaning, remedy string) {
+	v.findings.Add(id, v.PlaceOf(field), meaning, remedy)
+}
+
+// nodeName folds case as the kubelet does when it registers a Node.
+func (v *converter) nodeName(hostname string) string {
+	name := strings.ToLower(strings.TrimSpace(cmp.Or(v.Config.HostnameOverride, hostname)))
+	if name == "" {
+		v.report(finding.InvalidValue, "hostnameOverride", "the name of this node is blank", "give it with --hostname-override")
+	}
+	return name
+}
+
+func nodeIPs(old *options.Config) []netip.Addr {
+	if addr := lenient.Addr(old.BindAddress); !addr.IsUnspecified() {
+		return []netip.Addr{addr}
+	}
+	return nil
+}
+
+func masquerade(old *options.Config) (all bool, bit int) {
+	if old.Mode == options.NFTables {
+		return old.NFTables.MasqueradeAll, int(*old.NFTables.MasqueradeBit)
+	}
+	return old.IPTables.MasqueradeAll, int(*old.IPTables.MasqueradeBit)
+}
+
+func (v *converter) quirks() config.Quirks {
+	client := v.Config.ClientConnection
+	return config.Quirks{
+		OpenUnlistedFamily: true,
+		RelayLoopback:      v.relaysLoopback(),
+		RetryListen:        !v.Config.BindAddressHardFail,
+		Client: config.Client{
+			Anonymous:          v.Master != "" && client.Kubeconfig == "",
+			ContentType:        client.ContentType,
+			AcceptContentTypes: client.AcceptContentTypes,
+			QPS:                client.QPS,
+			Burst:              int(client.Burst),
+		},
+	}
+}

@@ -1,0 +1,51 @@
+package convert
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/finding"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
+
+// The old options take any duration. These are the modern limits, which keep
+// sums from overflowing and timeouts within what every kernel takes.
+const (
+	shortestPeriod = time.Millisecond
+	longest        = 20 * 24 * time.Hour
+)
+
+func (v *converter) periods() (sync, minSync time.Duration) {
+	p := v.Periods()
+	return v.adjust(p.Section+".syncPeriod", p.Sync, max(p.Sync, shortestPeriod)),
+		v.adjust(p.Section+".minSyncPeriod", p.MinSync, p.MinSync)
+}
+
+func (v *converter) conntrack() config.Conntrack {
+	old := v.Config.Conntrack
+	seconds := func(name string, d time.Duration) time.Duration {
+		return v.adjust("conntrack."+name, d, d.Truncate(time.Second))
+	}
+	return config.Conntrack{
+		MaxPerCore:     int(*old.MaxPerCore),
+		Min:            int(*old.Min),
+		TCPEstablished: seconds("tcpEstablishedTimeout", old.TCPEstablishedTimeout.Duration),
+		TCPCloseWait:   seconds("tcpCloseWaitTimeout", old.TCPCloseWaitTimeout.Duration),
+		UDP:            seconds("udpTimeout", old.UDPTimeout.Duration),
+		UDPStream:      seconds("udpStreamTimeout", old.UDPStreamTimeout.Duration),
+		TCPBeLiberal:   old.TCPBeLiberal,
+	}
+}
+
+// adjust caps a duration that has been rounded, and reports any change.
+func (v *converter) adjust(field string, given, rounded time.Duration) time.Duration {
+	used := min(rounded, longest)
+	switch used {
+	case given:
+	case 0:
+		v.report(finding.AdjustedValue, field, fmt.Sprintf("%s is less than the kernel's unit, so the host's value is kept", given), "give 1s or more")
+	default:
+		v.report(finding.AdjustedValue, field, fmt.Sprintf("%s is used in place of %s", used, given), "give that value")
+	}
+	return used
+}

@@ -1,0 +1,34 @@
+package convert
+
+import (
+	"github.com/kubeproxy/kube-proxy/legacy/internal/finding"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/options"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
+)
+
+func modeFindings(o *options.Options) (findings finding.List) {
+	if o.ModeUnset && o.Platform == options.Linux {
+		findings.Add(finding.DefaultMode, o.PlaceOf("mode"),
+			"no mode is set, so iptables is used, and a later Kubernetes may pick another", "set the mode")
+	}
+	if o.Config.Mode == options.IPVS {
+		findings.Add(finding.DeprecatedMode, o.PlaceOf("mode"), "Kubernetes has deprecated ipvs mode", "plan a move to nftables")
+	}
+	return findings
+}
+
+// Alerts depend on these reasons.
+var eventReasons = map[finding.ID]string{
+	finding.DefaultMode:    "KubeProxyDefaultMode",
+	finding.DeprecatedMode: "IPVSDeprecation",
+}
+
+// Notices picks out the findings that are also events on the Node.
+func Notices(findings finding.List) (notices []proxy.Notice) {
+	for _, f := range findings {
+		if reason := eventReasons[f.ID]; reason != "" {
+			notices = append(notices, proxy.Notice{Reason: reason, Note: f.Meaning + "; " + f.Remedy})
+		}
+	}
+	return notices
+}
