@@ -14,6 +14,8 @@ import (
 // exeSuffix ends the name of an executable.
 var exeSuffix = map[string]string{"windows": ".exe"}[runtime.GOOS]
 
+func installsLinks(args []string) bool { return len(args) > 0 && args[0] == "install-links" }
+
 // installLinks gives the running executable all its names in a directory.
 func installLinks(args []string, out io.Writer) error {
 	if len(args) != 1 || strings.HasPrefix(args[0], "-") {

@@ -17,7 +17,7 @@ import (
 // The exit codes.
 const (
 	exitFailure = 1
-	exitUsage   = 2 // a bad name, command, flag or configuration
+	exitUsage   = 2 // a bad name, command, flag or configuration; never under the plain name
 )
 
 // usageError is a mistake in what the program was asked to do.
@@ -35,6 +35,9 @@ func main() {
 
 func run(ctx context.Context, argv []string, stdout, stderr io.Writer) int {
 	name, args := programName(argv)
+	if name == plainName && !installsLinks(args) {
+		return runDropIn(ctx, args, stdout, stderr)
+	}
 	err := dispatch(ctx, name, args, stdout)
 	if err == nil {
 		return 0
@@ -42,7 +45,7 @@ func run(ctx context.Context, argv []string, stdout, stderr io.Writer) int {
 	if !errors.As(err, new(loggedError)) {
 		_, _ = fmt.Fprintf(stderr, "%s: %v\n", name, err)
 	}
-	if errors.As(err, new(usageError)) {
+	if errors.As(err, new(usageError)) && name != plainName {
 		return exitUsage
 	}
 	return exitFailure
@@ -70,15 +73,13 @@ func programName(argv []string) (name string, args []string) {
 func dispatch(ctx context.Context, name string, args []string, out io.Writer) error {
 	program, known := programs[name]
 	switch {
-	case !known && name != plainName:
+	case installsLinks(args) && (known || name == plainName):
+		return installLinks(args[1:], out)
+	case !known:
 		return usageError{fmt.Errorf("there is no such program; the names are %s", strings.Join(names(), ", "))}
 	case len(args) == 1 && args[0] == "--version":
 		_, err := fmt.Fprintln(out, name, version())
 		return err
-	case len(args) > 0 && args[0] == "install-links":
-		return installLinks(args[1:], out)
-	case name == plainName:
-		return runPlain(args, out)
 	}
 	return program.run(ctx, name, args, out)
 }

@@ -22,7 +22,8 @@ func TestNamePicksTheProgram(t *testing.T) {
 		"/usr/local/bin/kube-proxy-nftables --version":     "kube-proxy-nftables " + version() + "\n",
 		"kube-proxy kube-proxy-nftables --version":         "kube-proxy-nftables " + version() + "\n",
 		"./download(1) kube-proxy-nftables --version":      "kube-proxy-nftables " + version() + "\n",
-		"kube-proxy --help":                                "Backends: kube-proxy-nftables\n",
+		"kube-proxy --help":                                "Backends: " + strings.Join(names()[1:], ", ") + "\n",
+		"kube-proxy --version":                             "Kubernetes v1.37.0+",
 		"kube-proxy-nftables --help":                       "\nConnection tracking:\n",
 		"kube-proxy-nftables config -h":                    "\nUsage:\n",
 		"kube-proxy-nftables config --node-name=Worker-1":  "\nnodeName: worker-1\n",
@@ -37,16 +38,28 @@ func TestNamePicksTheProgram(t *testing.T) {
 
 func TestMistakesNameTheirRemedy(t *testing.T) {
 	for line, want := range map[string]string{
-		"kube-proxy-ebpf":                                   "the names are kube-proxy, kube-proxy-nftables",
-		"kube-proxy kube-proxy-ebpf --version":              "the names are kube-proxy, kube-proxy-nftables",
-		"kube-proxy --proxy-mode=nftables":                  "run a backend by its name: kube-proxy-nftables",
-		"kube-proxy install-links":                          "takes one argument",
+		"kube-proxy-ebpf":                                   "the names are " + strings.Join(names(), ", "),
+		"kube-proxy kube-proxy-ebpf --version":              "the names are " + strings.Join(names(), ", "),
+		"kube-proxy-nftables install-links":                 "takes one argument",
 		"kube-proxy-nftables chekc":                         "the commands are check, cleanup",
 		"kube-proxy-nftables config --hostname-override=a":  "use --node-name",
 		"kube-proxy-nftables config --masquerade-bit=32":    "--masquerade-bit",
 		"kube-proxy-nftables config --config=/no/such/file": "/no/such/file",
 	} {
 		if code, stdout, stderr := invoke(t, line); code != exitUsage || !strings.Contains(stderr, want) || stdout != "" {
+			t.Errorf("%s: got %d, %q and %q, want %q", line, code, stdout, stderr, want)
+		}
+	}
+}
+
+func TestPlainNameExitsWithOneForEveryMistake(t *testing.T) {
+	for line, want := range map[string]string{
+		"kube-proxy install-links":          "takes one argument",
+		"kube-proxy --no-such-flag":         "--help lists the flags",
+		"./download(1) --proxy-mode=IPVS":   "write ipvs",
+		"kube-proxy --config=/no/such/file": "/no/such/file",
+	} {
+		if code, stdout, stderr := invoke(t, line); code != exitFailure || !strings.Contains(stderr, want) || stdout != "" {
 			t.Errorf("%s: got %d, %q and %q, want %q", line, code, stdout, stderr, want)
 		}
 	}
@@ -69,7 +82,7 @@ func TestInstallLinks(t *testing.T) {
 		err = os.Symlink("/an/older/release", plain)
 	}
 	install(0)
-	for _, name := range []string{"kube-proxy", "kube-proxy-nftables"} {
+	for _, name := range names() {
 		if !sameFile(filepath.Join(dir, name), self) {
 			t.Errorf("%s does not lead to the executable", name)
 		}

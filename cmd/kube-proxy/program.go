@@ -13,7 +13,6 @@ import (
 	_ "k8s.io/component-base/logs/json/register" // the format "json"
 	"k8s.io/klog/v2"
 
-	"github.com/kubeproxy/kube-proxy/legacy"
 	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
@@ -42,8 +41,8 @@ func (p program) run(ctx context.Context, name string, args []string, out io.Wri
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		command, args = args[0], args[1:]
 	}
-	reader := config.Reader{Kind: p.kind, Retired: legacy.Retired}
-	act, known := commands(ctx, reader, out)[command]
+	reader := config.Reader{Kind: p.kind, Retired: retired}
+	act, known := commands(ctx, reader, driversBut(name), out)[command]
 	if !known {
 		return usageError{fmt.Errorf("there is no command %q; the commands are check, cleanup, config, init and install-links", command)}
 	}
@@ -60,9 +59,13 @@ func (p program) run(ctx context.Context, name string, args []string, out io.Wri
 
 type action func(proxy.Proxy) error
 
-func commands(ctx context.Context, reader config.Reader, out io.Writer) map[string]action {
+func commands(ctx context.Context, reader config.Reader, others []proxy.Driver, out io.Writer) map[string]action {
+	serve := func(p proxy.Proxy) error {
+		p.Replaces = others // not for cleanup, which removes only its own backend
+		return p.Run(ctx)
+	}
 	return map[string]action{
-		"":        logged(func(p proxy.Proxy) error { return p.Run(ctx) }),
+		"":        logged(serve),
 		"init":    logged(proxy.Proxy.Init),
 		"cleanup": logged(proxy.Proxy.Cleanup),
 		"check":   func(p proxy.Proxy) error { return p.Check(ctx, out) },

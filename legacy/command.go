@@ -1,0 +1,150 @@
+package legacy
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+
+	logsapi "k8s.io/component-base/logs/api/v1"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/finding"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/options"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/release"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
+)
+
+// Command stands in for Kubernetes' own kube-proxy.
+type Command struct {
+	Drivers map[string]proxy.Driver // by the name of their mode
+	Version string                  // of this project
+	Usage   string                  // opens the help
+
+	Stdout, Stderr io.Writer // the log always goes to the process's own
+}
+
+// exitFailure is the code for every error, as scripts expect.
+const exitFailure = 1
+
+// Run does what the arguments ask, and returns the exit code. It sets up the
+// process's log and metrics, so a process can call it only once, unless the
+// arguments are refused or ask only for the help or the version.
+func (c Command) Run(ctx context.Context, args []string) int {
+	o, findings, err := options.Parse(args, platform(), readUntil(ctx))
+	if ctx.Err() != nil {
+		return 0
+	}
+	if err != nil {
+		return c.refuse(findings)
+	}
+	if text := c.shown(o); text != "" {
+		_, err := io.WriteString(c.Stdout, text)
+		return c.exit(err)
+	}
+	if err := startLog(o); err != nil {
+		return c.exit(err)
+	}
+	defer klog.Flush()
+	logFindings(findings)
+	if err = c.act(ctx, o); err != nil && o.Config.Logging.Format == logsapi.JSONLogFormat {
+		klog.ErrorS(err, "Stopping") // a JSON log must hold no other text
+		return exitFailure
+	}
+	return c.exit(err)
+}
+
+func platform() options.Platform {
+	if runtime.GOOS == "windows" {
+		return options.Windows
+	}
+	return options.Linux
+}
+
+// readUntil keeps a silent pipe from making the process deaf to SIGTERM.
+func readUntil(ctx context.Context) options.FileReader {
+	return func(path string) ([]byte, error) {
+		var text []byte
+		done := make(chan error, 1)
+		go func() {
+			var err error
+			text, err = options.ReadFile(path)
+			done <- err
+		}()
+		select {
+		case err := <-done:
+			return text, err
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// refuse gives the warnings too, since a lost setting is often why another is invalid.
+func (c Command) refuse(findings finding.List) int {
+	for _, f := range findings.Of(finding.Warning) {
+		c.complain("warning: " + f.String())
+	}
+	return c.exit(findings.Err())
+}
+
+func (c Command) exit(err error) int {
+	if err == nil {
+		return 0
+	}
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		c.complain(line)
+	}
+	return exitFailure
+}
+
+func (c Command) complain(line string) {
+	_, _ = fmt.Fprintln(c.Stderr, "kube-proxy:", line) // there is nowhere else to say it
+}
+
+func (c Command) reportedVersion(o *options.Options) string {
+	return cmp.Or(o.Version, release.With(c.Version))
+}
+
+// shown returns "" for an action that does more than print.
+func (c Command) shown(o *options.Options) string {
+	switch o.Action {
+	case options.ShowHelp:
+		return c.Usage + options.Help(o.Platform)
+	case options.ShowVersion:
+		return fmt.Sprintln("Kubernetes", c.reportedVersion(o))
+	case options.ShowBuild:
+		return fmt.Sprintf("%#v\n", release.Info(c.reportedVersion(o)))
+	default:
+		return ""
+	}
+}
+
+func (c Command) act(ctx context.Context, o *options.Options) error {
+	switch o.Action {
+	case options.WriteConfig:
+		return writeConfig(o)
+	case options.Cleanup:
+		return c.cleanup(o)
+	case options.InitOnly:
+		return c.initOnly(o)
+	default:
+		return c.serve(ctx, o)
+	}
+}
+
+func writeConfig(o *options.Options) error {
+	text, err := yaml.Marshal(o.Config)
+	if err == nil {
+		err = os.WriteFile(o.WriteConfigTo, text, 0o666)
+	}
+	if err != nil {
+		return fmt.Errorf("--write-config-to: %w", err)
+	}
+	klog.InfoS("Wrote the configuration", "file", o.WriteConfigTo)
+	return nil
+}

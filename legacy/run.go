@@ -1,0 +1,89 @@
+package legacy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/convert"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/gates"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/observe"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/options"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/release"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
+)
+
+// proxy converts the options. From here on, the path is that of the modern names.
+func (c Command) proxy(o *options.Options) (proxy.Proxy, error) {
+	mode := string(o.Config.Mode)
+	driver, built := c.Drivers[mode]
+	if !built {
+		return proxy.Proxy{}, fmt.Errorf("this build has no %s mode; set the mode to one that it has: %s",
+			mode, cmp.Or(strings.Join(c.modes(), ", "), "none on this operating system"))
+	}
+	hostname, _ := os.Hostname() // an empty name is reported as such
+	settings, findings, err := convert.Config(o, hostname)
+	logFindings(findings)
+	return proxy.Proxy{
+		Driver: driver, Replaces: c.driversBut(mode), Config: settings, Version: c.reportedVersion(o),
+		Notices: convert.Notices(findings),
+	}, err
+}
+
+func (c Command) modes() []string { return slices.Sorted(maps.Keys(c.Drivers)) }
+
+func (c Command) driversBut(excluded string) (drivers []proxy.Driver) {
+	for _, mode := range c.modes() {
+		if mode != excluded {
+			drivers = append(drivers, c.Drivers[mode])
+		}
+	}
+	return drivers
+}
+
+func (c Command) serve(ctx context.Context, o *options.Options) error {
+	p, err := c.proxy(o)
+	if err != nil {
+		return err
+	}
+	build := release.Info(p.Version)
+	gates.RuleClient(o.Gates)
+	observe.PublishMetrics(o, build)
+	p.Routes = observe.Routes(o, build)
+	p.Vet = func(host proxy.Host) error {
+		findings := convert.Vet(o, host)
+		logFindings(findings)
+		return findings.Err()
+	}
+	return untilEdited(ctx, o.ConfigFile, p.Run)
+}
+
+func (c Command) initOnly(o *options.Options) error {
+	if o.Platform == options.Windows {
+		return errors.New("--init-only has nothing to set up on Windows; remove it")
+	}
+	p, err := c.proxy(o)
+	if err != nil {
+		return err
+	}
+	return p.Init()
+}
+
+// cleanup removes the rules of every mode that it can, whichever is set.
+func (c Command) cleanup(o *options.Options) (err error) {
+	if o.Platform == options.Windows {
+		return errors.New("--cleanup does not work on Windows; remove it")
+	}
+	if all := c.driversBut(""); len(all) > 0 {
+		err = proxy.Proxy{Driver: all[0], Replaces: all[1:]}.Cleanup()
+	}
+	if _, built := c.Drivers[string(o.Config.Mode)]; !built {
+		err = errors.Join(err, fmt.Errorf("this build has no %s mode, so that mode's state may be left; remove it with the kube-proxy that wrote it", o.Config.Mode))
+	}
+	return err
+}
