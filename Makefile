@@ -17,11 +17,11 @@ demo: build
 	@.tools/demo bin/kube-proxy-nftables docs/examples/web.yaml
 
 test: build
-	@.ci/tools apiserver nft
+	@.ci/tools apiserver nft iptables
 	@.ci/test $(RACE)
 
 test-upstream: build
-	@.ci/tools apiserver nft $(if $(filter .tools/%,$(UPSTREAM)),upstream)
+	@.ci/tools apiserver nft iptables $(if $(filter .tools/%,$(UPSTREAM)),upstream)
 	KUBE_PROXY='$(CURDIR)/bin/kube-proxy' go test -count=1 -timeout=30m -tags=upstream ./backends/conformance -upstream '$(abspath $(UPSTREAM))'
 
 bench:

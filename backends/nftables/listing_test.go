@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/cluster/clustertest"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
@@ -92,7 +93,7 @@ func without(some, sorted []string) string {
 
 func TestListingNamesTheServiceAndItsEndpoints(t *testing.T) {
 	s := setup{family: cluster.IPv4}
-	listing := s.start(t, newHost(t), s.options()).sync(states(s.service(10, 1))).listing()
+	listing := s.start(t, newHost(t), s.options()).sync(backendtest.Changes(s.service(10, 1))).listing()
 	for _, want := range []string{`10.96.0.10 . 6 . 80 comment "shop/web-10"`, "10.96.0.10 . 6 . 80 . 0 : 10.244.0.1 . 8080"} {
 		if !strings.Contains(listing, want) {
 			t.Errorf("the listing lacks %s:\n%s", want, listing)
@@ -118,15 +119,15 @@ func TestListingCanBeLoadedAgain(t *testing.T) {
 					slice.Endpoints = slice.Endpoints[:min(len(slice.Endpoints), 2)]
 				}
 			}
-			s.reload(t, s.variedOptions(seed), last)
+			s.reload(t, backendtest.Vary(s.options(), seed), last)
 		}
-		s.reload(t, s.options(), states(s.oddService()))
+		s.reload(t, s.options(), backendtest.Changes(s.oddService()))
 	})
 }
 
 // oddService has a hostile name, and enough endpoints for two size classes.
 func (s setup) oddService() cluster.ServiceState {
-	odd := s.service(1, countFrom(1, 70)...)
+	odd := s.service(1, backendtest.CountFrom(1, 70)...)
 	odd.Name.Name = `x" }; flush ruleset; #` + "\n\x00é" + strings.Repeat("x", 300)
 	odd.Service.Name, odd.Service.Affinity = odd.Name, time.Minute
 	return odd

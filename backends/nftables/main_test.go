@@ -4,12 +4,11 @@ package nftables
 
 import (
 	"fmt"
-	"net/netip"
 	"os"
 	"testing"
 
+	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
-	"github.com/kubeproxy/kube-proxy/shared/cluster/clustertest"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 	"github.com/kubeproxy/kube-proxy/shared/testbed"
@@ -36,14 +35,7 @@ func inEverySetup(t *testing.T, test func(*testing.T, setup)) {
 	}
 }
 
-func (s setup) options() plan.Options {
-	return plan.Options{
-		NodeName:     clustertest.Node,
-		Families:     []cluster.Family{s.family},
-		ExternalIPs:  []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")},
-		Capabilities: Driver().Capabilities,
-	}
-}
+func (s setup) options() plan.Options { return backendtest.Options(s.family, Driver().Capabilities) }
 
 // node is a planner and a table in a real kernel.
 type node struct {
@@ -87,41 +79,10 @@ func (n *node) sync(c cluster.Changes) *node {
 	return n
 }
 
-func states(all ...cluster.ServiceState) cluster.Changes { return cluster.Changes{Services: all} }
-
-// nth counts up from the start of a range.
-func nth(within netip.Prefix, n int) netip.Addr {
-	raw := within.Addr().AsSlice()
-	raw[len(raw)-2], raw[len(raw)-1] = byte(n>>8), byte(n)
-	addr, _ := netip.AddrFromSlice(raw)
-	return addr
-}
-
-func countFrom(first, count int) []int {
-	numbers := make([]int, count)
-	for i := range numbers {
-		numbers[i] = first + i
-	}
-	return numbers
-}
-
-// service returns the nth Service, with one port and endpoints of the given numbers.
 func (s setup) service(n int, endpoints ...int) cluster.ServiceState {
-	name := cluster.Name{Namespace: "shop", Name: fmt.Sprint("web-", n)}
-	slice := &cluster.Slice{Family: s.family, Ports: []cluster.SlicePort{{Protocol: cluster.TCP, Port: testbed.EchoPort}}}
-	for _, e := range endpoints {
-		slice.Endpoints = append(slice.Endpoints, cluster.Endpoint{Addr: nth(testbed.Pods.In(s.family), e), Node: "there", Ready: true})
-	}
-	return cluster.ServiceState{Name: name, Slices: []*cluster.Slice{slice}, Service: &cluster.Service{
-		Name: name, ClusterIPs: []netip.Addr{nth(testbed.Services.In(s.family), n)},
-		Ports: []cluster.ServicePort{{Protocol: cluster.TCP, Port: 80}},
-	}}
+	return backendtest.Service(s.family, n, endpoints...)
 }
 
-// services returns those from first to last, each with the same endpoints.
-func (s setup) services(first, last int, endpoints ...int) (c cluster.Changes) {
-	for n := first; n <= last; n++ {
-		c.Services = append(c.Services, s.service(n, endpoints...))
-	}
-	return c
+func (s setup) services(first, last int, endpoints ...int) cluster.Changes {
+	return backendtest.Services(s.family, first, last, endpoints...)
 }

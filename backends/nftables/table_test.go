@@ -10,28 +10,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/cluster/clustertest"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 	"github.com/kubeproxy/kube-proxy/shared/testbed"
 )
-
-// variedOptions covers each way of finding pods and NodePorts within four seeds.
-func (s setup) variedOptions(seed uint64) plan.Options {
-	o := s.options()
-	switch seed % 4 {
-	case 0:
-		o.PodsByNode, o.NodePorts.Primary = true, true
-	case 1:
-		o.Pods.InterfacePrefix, o.NodePorts.Ranges = "pod", o.ExternalIPs
-	case 2:
-		o.Pods.Interface, o.NodePorts = "cbr0", plan.NodePortSelector{Primary: true, Ranges: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}}
-	case 3:
-		o.MasqueradeAll = true
-	}
-	return o
-}
 
 // asIfFresh checks that the kernel holds what a first start would write.
 func (s setup) asIfFresh(n *node, o plan.Options, whole cluster.Changes) {
@@ -42,7 +27,7 @@ func (s setup) asIfFresh(n *node, o plan.Options, whole cluster.Changes) {
 func TestAnyHistoryLeavesWhatAFreshStartWrites(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
 		for seed := range uint64(4) {
-			o, steps := s.variedOptions(seed), 0
+			o, steps := backendtest.Vary(s.options(), seed), 0
 			n := s.start(t, newHost(t), o)
 			for step, whole := range clustertest.Walk(seed, 60) {
 				if steps++; steps%25 == 0 {
@@ -67,10 +52,10 @@ func TestOneEndpointChangeWritesTheSameAtAnySize(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
 		var writes [][]byte
 		for _, size := range []struct{ services, endpoints int }{{1, 2}, {2000, 2}, {1, 2000}} {
-			endpoints := countFrom(10, size.endpoints)
+			endpoints := backendtest.CountFrom(10, size.endpoints)
 			n := s.start(t, newHost(t), s.options()).sync(s.services(1, size.services, endpoints...))
 			endpoints[0] = 5000
-			b := n.pending(states(s.service(1, endpoints...)))
+			b := n.pending(backendtest.Changes(s.service(1, endpoints...)))
 			if len(b.ops) != 2 || b.ops[0].verb != "delete elements from" || b.ops[1].verb != "add elements to" {
 				t.Fatalf("%+v: it would %+v", size, b.ops)
 			}
@@ -108,7 +93,7 @@ func TestTransactionOverTheSocketsLimit(t *testing.T) {
 				t.Fatal("the change fitted into one transaction")
 			}
 			all.Services[1] = s.service(2, 77)
-			s.asIfFresh(n.sync(states(all.Services[1])), s.options(), all)
+			s.asIfFresh(n.sync(backendtest.Changes(all.Services[1])), s.options(), all)
 		}
 	})
 }

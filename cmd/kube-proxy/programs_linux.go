@@ -1,7 +1,12 @@
 package main
 
-import "github.com/kubeproxy/kube-proxy/backends/nftables"
+import (
+	"github.com/kubeproxy/kube-proxy/backends/iptables"
+	"github.com/kubeproxy/kube-proxy/backends/nftables"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
 
 var programs = map[string]program{
-	"kube-proxy-nftables": {"NFTablesConfiguration", nftables.Driver()},
+	"kube-proxy-iptables": {config.IPTablesKind, iptables.Driver()},
+	"kube-proxy-nftables": {config.NFTablesKind, nftables.Driver()},
 }

@@ -67,7 +67,7 @@ func (c *Config) checkCombinations() error {
 
 // named gives both names of a setting, since either may have been used.
 func (c *Config) named(flag string) string {
-	for _, s := range c.settings() {
+	for _, s := range c.settings(everyKind) {
 		if s.flag == flag {
 			return fmt.Sprintf("%s (%s)", dashed(flag), s.field)
 		}

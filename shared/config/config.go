@@ -13,6 +13,12 @@ import (
 // APIVersion is the apiVersion of a configuration file.
 const APIVersion = "kube-proxy.kubeproxy.github.io/v1"
 
+// The kinds of configuration file, one for each backend.
+const (
+	NFTablesKind = "NFTablesConfiguration"
+	IPTablesKind = "IPTablesConfiguration"
+)
+
 // Config is everything that an operator can set.
 type Config struct {
 	Kubeconfig string
@@ -45,8 +51,20 @@ type Config struct {
 	LogFormat string
 	Verbosity int
 
+	IPTablesVariant IPTablesVariant
+
 	Quirks Quirks
 }
+
+// IPTablesVariant is where the kernel keeps iptables rules.
+type IPTablesVariant string
+
+// The variants.
+const (
+	IPTablesAuto   IPTablesVariant = "" // whichever the host uses
+	IPTablesNFT    IPTablesVariant = "nft"
+	IPTablesLegacy IPTablesVariant = "legacy"
+)
 
 // Conntrack holds the kernel's connection-tracking settings. Zero leaves a
 // setting as the host has it.

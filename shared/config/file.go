@@ -25,7 +25,7 @@ func (r Reader) readFile(path string, c *Config) error {
 		err = r.checkHeader(root)
 	}
 	if err == nil {
-		err = assignFields(root, c.settings())
+		err = assignFields(root, c.settings(r.Kind))
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, err)
@@ -139,7 +139,7 @@ func (r Reader) Format(c *Config) ([]byte, error) {
 	for _, line := range r.header() {
 		root.Content = append(root.Content, scalar(line.field, false), scalar(line.text, false))
 	}
-	for _, s := range c.settings() {
+	for _, s := range c.settings(r.Kind) {
 		node := &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
 		for _, item := range s.value.items() {
 			node.Content = append(node.Content, scalar(item, s.value.shape().bare))

@@ -25,7 +25,7 @@ type Reader struct {
 // then by the other flags.
 func (r Reader) Parse(args []string) (*Config, error) {
 	c := Default()
-	path, given, err := r.parseFlags(c.settings(), args)
+	path, given, err := r.parseFlags(c.settings(r.Kind), args)
 	if err != nil {
 		return nil, err
 	}

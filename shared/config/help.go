@@ -6,11 +6,11 @@ import (
 )
 
 // Help describes the flags, by group.
-func (Reader) Help() string {
+func (r Reader) Help() string {
 	var b strings.Builder
 	b.WriteString("Configuration:\n  --config PATH\n")
 	wrap(&b, "Read settings from this YAML file. A flag overrides its field.")
-	for _, g := range Default().groups() {
+	for _, g := range Default().groups(r.Kind) {
 		fmt.Fprintf(&b, "\n%s:\n", g.title)
 		for _, s := range g.settings {
 			fmt.Fprintf(&b, "  %s\n", s.usage())

@@ -12,7 +12,7 @@ var update = flag.Bool("update", false, "rewrite the reference in the manual")
 
 func reference() string {
 	var b strings.Builder
-	for _, g := range Default().groups() {
+	for _, g := range Default().groups(everyKind) {
 		fmt.Fprintf(&b, "\n### %s\n\n| Flag | Field | Default | Meaning |\n|---|---|---|---|\n", g.title)
 		for _, s := range g.settings {
 			fmt.Fprintf(&b, "| `%s` | `%s` | %s | %s |\n", s.usage(), s.field, s.text(), s.help)

@@ -18,9 +18,12 @@ type group struct {
 	settings []setting
 }
 
-// groups declares every setting, bound to the fields of c.
-func (c *Config) groups() []group {
-	return []group{
+// everyKind stands for the kinds of all backends together.
+const everyKind = "*"
+
+// groups declares the settings of one kind of file, bound to the fields of c.
+func (c *Config) groups(kind string) []group {
+	groups := []group{
 		{"Source of Services", c.sourceSettings()},
 		{"This node", c.nodeSettings()},
 		{"Traffic", c.trafficSettings()},
@@ -28,11 +31,15 @@ func (c *Config) groups() []group {
 		{"Connection tracking", c.Conntrack.settings()},
 		{"Health, metrics and logs", c.processSettings()},
 	}
+	if kind == IPTablesKind || kind == everyKind {
+		groups = append(groups, group{"Only with iptables", c.iptablesSettings()})
+	}
+	return groups
 }
 
-func (c *Config) settings() []setting {
+func (c *Config) settings(kind string) []setting {
 	var all []setting
-	for _, g := range c.groups() {
+	for _, g := range c.groups(kind) {
 		all = append(all, g.settings...)
 	}
 	return all
@@ -122,5 +129,12 @@ func (c *Config) processSettings() []setting {
 			"text or json."},
 		{"v", "verbosity", one(&c.Verbosity, number(0, math.MaxInt32)),
 			"How much to log: 2 adds each sync, and 4 the plan of each Service that changes."},
+	}
+}
+
+func (c *Config) iptablesSettings() []setting {
+	return []setting{
+		{"iptables-variant", "iptablesVariant", one(&c.IPTablesVariant, iptablesVariant),
+			"nft, legacy or auto, which takes the one that holds the kubelet's hint chain, else the one with more rules."},
 	}
 }

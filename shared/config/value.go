@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -193,6 +194,19 @@ var listenAddress = syntax[netip.AddrPort]{
 		}
 		return addr.String()
 	},
+}
+
+const auto = "auto"
+
+var iptablesVariant = syntax[IPTablesVariant]{
+	shape: shape{placeholder: "NAME"},
+	parse: func(s string) (IPTablesVariant, error) {
+		if s == auto {
+			return IPTablesAuto, nil
+		}
+		return oneOf(auto, IPTablesNFT, IPTablesLegacy).parse(s)
+	},
+	format: func(v IPTablesVariant) string { return cmp.Or(string(v), auto) },
 }
 
 var serverURL = parsed("URL", func(s string) (string, error) {

@@ -19,7 +19,7 @@ const executableVar = "KUBE_PROXY"
 func Main(suite string, runsProduct bool, run func() int) int {
 	if Isolated() {
 		Enter()
-		return run()
+		return withOwnLock(run)
 	}
 	if runsProduct && Executable() == "" {
 		dir, err := os.MkdirTemp("", "kube-proxy")

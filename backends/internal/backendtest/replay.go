@@ -1,6 +1,6 @@
 //go:build linux
 
-package nftables
+package backendtest
 
 import (
 	"encoding/binary"
@@ -114,7 +114,7 @@ func replayMeta(n int) metav1.ObjectMeta {
 }
 
 func replayService(n int) *corev1.Service {
-	addr := nth(testbed.Services.V4, 1+n).String()
+	addr := Nth(testbed.Services.V4, 1+n).String()
 	return &corev1.Service{TypeMeta: serviceType, ObjectMeta: replayMeta(n), Spec: corev1.ServiceSpec{
 		Type: corev1.ServiceTypeClusterIP, ClusterIP: addr, ClusterIPs: []string{addr}, IPFamilies: []corev1.IPFamily{corev1.IPv4Protocol},
 		Ports: []corev1.ServicePort{{Name: "http", Protocol: corev1.ProtocolTCP, Port: 80}},

@@ -1,0 +1,173 @@
+//go:build linux
+
+package backendtest
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/netip"
+	"runtime"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
+)
+
+// These run the whole proxy, from protobuf on a watch to the commit in a real
+// kernel. The server only replays bytes, so its share of the cost is small.
+
+// Subject is a backend to measure.
+type Subject struct {
+	Driver proxy.Driver
+	Tune   func(*config.Config) // may be nil
+}
+
+// ColdLoad starts on an empty kernel. The CPU time is that of this process and
+// its children, in and out of the kernel.
+func (s Subject) ColdLoad(b *testing.B, sizes ...int) {
+	s.load(b, sizes, func() { must(b, s.Driver.Cleanup()) })
+}
+
+// Restart starts over the rules of an earlier start.
+func (s Subject) Restart(b *testing.B, sizes ...int) { s.load(b, sizes, func() {}) }
+
+func (s Subject) load(b *testing.B, sizes []int, reset func()) {
+	for _, services := range sizes {
+		b.Run(fmt.Sprint("services=", services), func(b *testing.B) {
+			api := newReplay(b, services)
+			_, stop := s.start(b, api, services)
+			stop()
+			var cpu time.Duration
+			for b.Loop() {
+				b.StopTimer()
+				reset()
+				runtime.GC()
+				before := cpuTime(b)
+				b.StartTimer()
+
+				_, stop := s.start(b, api, services)
+				b.StopTimer()
+				cpu += cpuTime(b) - before
+				stop()
+				b.StartTimer()
+			}
+			b.ReportMetric(cpu.Seconds()*1000/float64(b.N), "cpu-ms/op")
+		})
+	}
+}
+
+// EndpointChange replaces one endpoint, of another Service each time.
+func (s Subject) EndpointChange(b *testing.B, sizes ...int) {
+	for _, services := range sizes {
+		b.Run(fmt.Sprint("services=", services), func(b *testing.B) {
+			api := newReplay(b, services)
+			commits, stop := s.start(b, api, services)
+			defer stop()
+			runtime.GC()
+			var took []time.Duration
+			before := cpuTime(b)
+			for b.Loop() {
+				const stride = 7919 // a prime, so that every Service has its turn
+				event := api.change(len(took)*stride%services, 1+len(took)/services)
+				sent := time.Now()
+				api.changes <- event
+				took = append(took, awaitCommit(b, commits, 1).Sub(sent))
+			}
+			slices.Sort(took)
+			b.ReportMetric(0, "ns/op") // it would include making up the event
+			b.ReportMetric(float64(cpuTime(b)-before)/1000/float64(b.N), "cpu-µs/op")
+			b.ReportMetric(float64(took[len(took)/2])/1000, "median-µs")
+			b.ReportMetric(float64(took[len(took)*99/100])/1000, "p99-µs")
+		})
+	}
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	var total time.Duration
+	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
+		var usage syscall.Rusage
+		must(b, syscall.Getrusage(who, &usage))
+		total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	return total
+}
+
+// start returns once all Services are in the kernel.
+func (s Subject) start(b *testing.B, api *replay, services int) (_ <-chan commit, stop func()) {
+	klog.LogToStderr(false)
+	klog.SetOutput(io.Discard)
+	c := config.Default()
+	c.Kubeconfig, c.NodeName, c.SyncPeriod = api.kubeconfig, nodeOf(0), time.Hour
+	c.DetectLocal, c.ClusterCIDRs = config.ClusterCIDR, []netip.Prefix{replayPods}
+	c.Conntrack, c.HealthAddress, c.MetricsAddress = config.Conntrack{}, netip.AddrPort{}, netip.AddrPort{}
+
+	if s.Tune != nil {
+		s.Tune(c)
+	}
+
+	commits, driver := make(chan commit, 2), s.Driver
+	driver.Open = func(c *config.Config, family cluster.Family) (proxy.Backend, error) {
+		backend, err := s.Driver.Open(c, family)
+		if family == cluster.IPv4 {
+			backend = observed{backend, commits}
+		}
+		return backend, err
+	}
+	ctx, cancel := context.WithCancel(b.Context())
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		if err := (proxy.Proxy{Driver: driver, Config: c}).Run(ctx); err != nil {
+			commits <- commit{err: err}
+		}
+	}()
+	awaitCommit(b, commits, services)
+	return commits, func() { cancel(); <-ended }
+}
+
+type commit struct {
+	at       time.Time
+	services int
+	err      error
+}
+
+// observed reports each write that a backend has finished.
+type observed struct {
+	proxy.Backend
+	commits chan<- commit
+}
+
+func (o observed) Sync(ctx context.Context, u proxy.Update) (time.Duration, error) {
+	again, err := o.Backend.Sync(ctx, u)
+	if len(u.Changes) > 0 || err != nil {
+		o.commits <- commit{time.Now(), len(u.Changes), err}
+	}
+	return again, err
+}
+
+func awaitCommit(b *testing.B, commits <-chan commit, services int) time.Time {
+	select {
+	case c := <-commits:
+		if c.err != nil || c.services != services {
+			b.Fatalf("a write of %d Services, want %d; error: %v", c.services, services, c.err)
+		}
+		return c.at
+	case <-time.After(time.Minute):
+		b.Fatal("nothing was written")
+		return time.Time{}
+	}
+}
+
+func must(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}

@@ -1,0 +1,2 @@
+// Package backendtest holds what the tests and benchmarks of several backends share.
+package backendtest

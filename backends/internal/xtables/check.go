@@ -1,0 +1,48 @@
+//go:build linux
+
+package xtables
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
+
+// Verify fails unless the kernel has some rules, given by table. It lists
+// nothing, so it is cheap beside Read.
+func (t *Tools) Verify(ctx context.Context, wanted map[string][]Hook) error {
+	s := &script{limit: math.MaxInt}
+	for _, table := range slices.Sorted(maps.Keys(wanted)) {
+		for _, hook := range wanted[table] {
+			s.command(table, "-C "+hook.Chain+string(hook.Rule))
+		}
+	}
+	s.end()
+	_, err := t.restore(ctx, s.text.Bytes())
+	return err
+}
+
+// Try finds out whether the kernel would take some rules, given by table. It
+// writes none.
+func (t *Tools) Try(ctx context.Context, samples map[string]Rules) error {
+	s := &script{limit: math.MaxInt}
+	for _, table := range slices.Sorted(maps.Keys(samples)) {
+		s.setChain(table, "KUBE-PROXY-TRIAL", samples[table])
+	}
+	s.end()
+	warnings, err := t.restore(ctx, s.text.Bytes(), "--test")
+	// A test shows the kernel no rule. It does ask about each extension, but only
+	// warns of one that is missing.
+	if err == nil && strings.Contains(warnings, "missing kernel module") {
+		return errors.New(strings.Join(strings.Fields(warnings), " "))
+	}
+	if err == nil && t.Variant == config.IPTablesNFT && samples["nat"] != "" {
+		return nftTryNAT(t.Family)
+	}
+	return err
+}

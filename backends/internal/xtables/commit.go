@@ -1,0 +1,143 @@
+//go:build linux
+
+package xtables
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
+
+// Commit writes what is pending, table by table. After an error the tables are
+// of no use, and must be read again.
+func (t *Tools) Commit(ctx context.Context, tables ...*Table) error {
+	limit := t.transactionLimit()
+	writes, removals := &script{limit: limit}, &script{limit: limit}
+	if t.Variant == config.IPTablesLegacy {
+		removals = writes
+	}
+	for _, table := range tables {
+		table.spareBorrowed()
+		table.appendWrites(writes)
+		table.appendRemovals(removals)
+		table.committed()
+	}
+	// With iptables-nft, a packet that is within the old rules as they change
+	// would find a deleted chain empty and leave untranslated. By the time that
+	// a second process has started, it has moved on.
+	if err := t.apply(ctx, writes); err != nil || removals == writes {
+		return err
+	}
+	return t.apply(ctx, removals)
+}
+
+func (t *Tools) apply(ctx context.Context, s *script) error {
+	if s.end(); s.text.Len() == 0 {
+		return nil
+	}
+	_, err := t.restore(ctx, s.text.Bytes())
+	return err
+}
+
+func (t *Table) appendWrites(s *script) {
+	for _, c := range t.writes {
+		s.setChain(t.Name(), c.name, c.rules)
+	}
+	for _, name := range t.absent {
+		s.setChain(t.Name(), name, "")
+	}
+	for _, hook := range t.unhooked {
+		s.command(t.Name(), "-I "+hook.Chain+string(hook.Rule))
+	}
+}
+
+// appendRemovals empties all before it deletes any, since they refer to each other.
+func (t *Table) appendRemovals(s *script) {
+	names := slices.Sorted(maps.Keys(t.unwanted))
+	for _, name := range names {
+		s.setChain(t.Name(), name, "")
+	}
+	for _, name := range names {
+		s.command(t.Name(), "-X "+name+"\n")
+	}
+}
+
+// transactionLimit is a number of lines.
+func (t *Tools) transactionLimit() int {
+	switch {
+	case t.Variant == config.IPTablesLegacy:
+		return math.MaxInt
+	case canGrowSockets():
+		// Smaller ones cost more, since the kernel checks the whole table after each.
+		return 4000
+	}
+	return 200 // fits the default socket buffer
+}
+
+// canGrowSockets is false in a user namespace.
+var canGrowSockets = sync.OnceValue(func() bool {
+	socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(socket)
+	return unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, 1<<20) == nil
+})
+
+// script is input for iptables-restore. It starts a new transaction when the
+// table changes or the limit is reached, but never within a chain.
+type script struct {
+	limit int
+	text  bytes.Buffer
+
+	// The open transaction.
+	table    string
+	lines    int
+	declared []string
+	body     bytes.Buffer
+}
+
+func (s *script) reserve(table string, lines int) {
+	if table != s.table || lines > s.limit-s.lines {
+		s.end()
+	}
+	s.table, s.lines = table, s.lines+lines
+}
+
+// setChain relies on a declaration making a chain, or emptying one that exists.
+func (s *script) setChain(table, name string, rules Rules) {
+	s.reserve(table, 1+rules.Count())
+	s.declared = append(s.declared, name)
+	for rule := range strings.Lines(string(rules)) {
+		s.body.WriteString("-A ")
+		s.body.WriteString(name)
+		s.body.WriteString(rule)
+	}
+}
+
+func (s *script) command(table, line string) {
+	s.reserve(table, 1)
+	s.body.WriteString(line)
+}
+
+func (s *script) end() {
+	if s.lines == 0 {
+		return
+	}
+	s.text.WriteString("*" + s.table + "\n")
+	for _, name := range s.declared {
+		s.text.WriteString(":" + name + " - [0:0]\n")
+	}
+	s.text.Write(s.body.Bytes())
+	s.text.WriteString("COMMIT\n")
+	s.lines, s.declared = 0, nil
+	s.body.Reset()
+}

@@ -1,0 +1,60 @@
+//go:build linux
+
+package xtables
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// Counter names an nfacct object. Unlike a rule's own counters, it outlives the
+// rules that feed it, and reading it does not list a table.
+type Counter string
+
+// From the kernel's nfnetlink_acct.h.
+const (
+	counterNew     = unix.NFNL_SUBSYS_ACCT<<8 | 0
+	counterGet     = unix.NFNL_SUBSYS_ACCT<<8 | 1
+	counterDelete  = unix.NFNL_SUBSYS_ACCT<<8 | 3
+	counterName    = 1
+	counterPackets = 2
+)
+
+// Match is the part of a rule that counts the packets which get that far.
+func (c Counter) Match() string { return " -m nfacct --nfacct-name  " + string(c) }
+
+// Create leaves a counter that exists as it is.
+func (c Counter) Create() error {
+	_, err := ask(request(counterNew, netlink.Create|netlink.Acknowledge, unix.AF_UNSPEC, text(counterName, string(c))))
+	if err != nil && !errors.Is(err, unix.EBUSY) {
+		return fmt.Errorf("cannot create the counter %s: %w; load the module nfnetlink_acct", c, err)
+	}
+	return nil
+}
+
+// Delete fails if the counter is missing or in use.
+func (c Counter) Delete() error {
+	_, err := ask(request(counterDelete, netlink.Acknowledge, unix.AF_UNSPEC, text(counterName, string(c))))
+	return err
+}
+
+// Packets returns the count.
+func (c Counter) Packets() (uint64, error) {
+	replies, err := ask(request(counterGet, 0, unix.AF_UNSPEC, text(counterName, string(c))))
+	if err != nil {
+		return 0, fmt.Errorf("cannot read the counter %s: %w", c, err)
+	}
+	for _, reply := range replies {
+		attributes, _ := netlink.UnmarshalAttributes(reply.Data[min(4, len(reply.Data)):]) // reported below
+		for _, a := range attributes {
+			if a.Type == counterPackets && len(a.Data) == 8 {
+				return binary.BigEndian.Uint64(a.Data), nil
+			}
+		}
+	}
+	return 0, fmt.Errorf("the kernel's answer about the counter %s holds no count", c)
+}

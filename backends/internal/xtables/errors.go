@@ -1,0 +1,58 @@
+//go:build linux
+
+package xtables
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Failures that say nothing about the rules.
+var (
+	ErrDenied = errors.New("it needs CAP_NET_ADMIN and, for iptables-legacy, CAP_NET_RAW")
+	ErrLocked = errors.New("it needs the xtables lock; see with lslocks who holds /run/xtables.lock, which a container must mount for writing")
+)
+
+// remedies are for the failures that an operator can cure, by what the programs say.
+var remedies = []struct {
+	symptom string
+	remedy  error
+}{
+	{"xtables lock", ErrLocked},
+	{"lock file", ErrLocked},
+	{"Permission denied", ErrDenied},
+	{"Operation not permitted", ErrDenied},
+	{"Message too long", errors.New("in a user namespace one chain cannot exceed net.core.wmem_default; raise that on the host")},
+}
+
+func explain(program string, cause error, stderr string) error {
+	err := fmt.Errorf("%s: %w: %.500s", filepath.Base(program), cause, strings.Join(strings.Fields(stderr), " "))
+	for _, r := range remedies {
+		if strings.Contains(stderr, r.symptom) {
+			return fmt.Errorf("%w; %w", err, r.remedy)
+		}
+	}
+	return err
+}
+
+var lineNumber = regexp.MustCompile(`line:? (\d+)`)
+
+// blamedLine quotes the line that a complaint gives only the number of.
+func blamedLine(stderr string, script []byte) string {
+	found := lineNumber.FindStringSubmatch(stderr)
+	if found == nil {
+		return ""
+	}
+	left, _ := strconv.Atoi(found[1]) // zero matches no line
+	for line := range bytes.Lines(script) {
+		if left--; left == 0 {
+			return fmt.Sprintf(" (line %s is: %s)", found[1], bytes.TrimSpace(line))
+		}
+	}
+	return ""
+}

@@ -1,0 +1,83 @@
+//go:build linux
+
+package xtables
+
+import (
+	"bytes"
+	"encoding/binary"
+	"os"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
+
+// holdsAny asks the kernel whether a table has one of some chains. It needs no
+// program, so it also finds rules that no installed one could remove.
+func holdsAny(v Variant, family cluster.Family, table string, chains []string) (bool, error) {
+	if v == config.IPTablesNFT {
+		return nftHoldsAny(family, table, chains)
+	}
+	if !legacyTableExists(family, table) {
+		return false, nil
+	}
+	entries, err := legacyEntries(family, table)
+	// A chain starts with an entry that holds its name, amid zeros.
+	return slices.ContainsFunc(chains, func(name string) bool { return bytes.Contains(entries, []byte("\x00"+name+"\x00")) }), err
+}
+
+// legacyTableExists says yes when in doubt.
+func legacyTableExists(family cluster.Family, table string) bool {
+	path := "/proc/thread-self/net/ip_tables_names"
+	if family == cluster.IPv6 {
+		path = "/proc/thread-self/net/ip6_tables_names"
+	}
+	names, err := os.ReadFile(path)
+	if err != nil {
+		return !os.IsNotExist(err)
+	}
+	return slices.Contains(strings.Fields(string(names)), table)
+}
+
+// From the kernel's ip_tables.h. IPv6 has the same.
+const (
+	getInfo, getEntries = 64, 65
+	nameSize            = 32
+	infoSize            = 84 // its last field is the size of the entries
+	entriesOffset       = 40
+)
+
+func legacyEntries(family cluster.Family, table string) ([]byte, error) {
+	domain, level := unix.AF_INET, unix.SOL_IP
+	if family == cluster.IPv6 {
+		domain, level = unix.AF_INET6, unix.SOL_IPV6
+	}
+	socket, err := unix.Socket(domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(socket)
+	get := func(option int, buffer []byte) error {
+		copy(buffer, table)
+		size := uint32(len(buffer))
+		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(socket), uintptr(level), uintptr(option),
+			uintptr(unsafe.Pointer(&buffer[0])), uintptr(unsafe.Pointer(&size)), 0)
+		if errno != 0 {
+			return errno
+		}
+		return nil
+	}
+	info := make([]byte, infoSize)
+	if err := get(getInfo, info); err != nil {
+		return nil, err
+	}
+	size := info[infoSize-4:]
+	entries := make([]byte, entriesOffset+binary.NativeEndian.Uint32(size))
+	copy(entries[nameSize:], size)
+	err = get(getEntries, entries)
+	return entries, err
+}

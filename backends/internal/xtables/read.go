@@ -1,0 +1,103 @@
+//go:build linux
+
+package xtables
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/klog/v2"
+)
+
+// Read finds out what the kernel holds of a claim. Every chain of the result
+// counts as removed until it is set.
+func (t *Tools) Read(ctx context.Context, claim Claim) (*Table, error) {
+	table, chains, err := t.read(ctx, claim)
+	if err != nil {
+		return nil, err
+	}
+	for _, hook := range claim.Hooks {
+		if hook.copiesIn(chains) > 0 || (chains == nil && t.Verify(ctx, map[string][]Hook{claim.Table: {hook}}) == nil) {
+			continue
+		}
+		table.unhooked = append(table.unhooked, hook)
+		if _, exists := chains[hook.Chain]; !exists && !builtIn(hook.Chain) && !slices.Contains(table.absent, hook.Chain) {
+			table.absent = append(table.absent, hook.Chain)
+		}
+	}
+	return table, nil
+}
+
+// read also returns all chains of the table, or nil if it cannot be listed.
+func (t *Tools) read(ctx context.Context, claim Claim) (*Table, map[string]Rules, error) {
+	listing, err := t.save(ctx, claim.Table)
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot read the table %s: %w", claim.Table, err)
+	}
+	chains := parse(listing)
+	if len(chains) == 0 && strings.Contains(listing, "is incompatible") {
+		klog.Warningf("The %s table %s holds nft rules that iptables cannot list, so stale chains in it cannot be found; move those rules to a table of their own", t.Family, claim.Table)
+		chains = nil
+	}
+	table := &Table{claim: claim, held: map[string]summary{}, unwanted: map[string]bool{}, borrowed: map[string]bool{}}
+	for name, rules := range chains {
+		if claim.owns(name) {
+			table.held[strings.Clone(name)] = summarize(rules)
+			table.rules += rules.Count()
+		} else {
+			table.noteBorrowed(name, rules)
+		}
+	}
+	table.RemoveAll()
+	return table, chains, nil
+}
+
+func (t *Table) noteBorrowed(chain string, rules Rules) {
+	for rule := range strings.Lines(string(rules)) {
+		// A jump to a chain takes no options, so its name is the last word.
+		target := strings.TrimSpace(rule[strings.LastIndexByte(rule, ' ')+1:])
+		if t.claim.owns(target) && !slices.ContainsFunc(t.claim.Hooks, func(h Hook) bool { return h.Chain == chain && h.is(rule) }) {
+			t.borrowed[target] = true
+		}
+	}
+}
+
+// parse reads the output of iptables-save for one table.
+func parse(listing string) map[string]Rules {
+	text := map[string][]byte{}
+	for line := range strings.Lines(listing) {
+		if declared, ok := strings.CutPrefix(line, ":"); ok {
+			name, _, _ := strings.Cut(declared, " ")
+			text[name] = nil
+		} else if rule, ok := strings.CutPrefix(line, "-A "); ok {
+			end := max(0, strings.IndexAny(rule, " \n"))
+			text[rule[:end]] = append(text[rule[:end]], rule[end:]...)
+		}
+	}
+	chains := make(map[string]Rules, len(text))
+	for name, rules := range text {
+		chains[name] = Rules(rules)
+	}
+	return chains
+}
+
+func builtIn(chain string) bool {
+	return slices.Contains([]string{"PREROUTING", "INPUT", "FORWARD", "OUTPUT", "POSTROUTING"}, chain)
+}
+
+func (h Hook) copiesIn(chains map[string]Rules) (count int) {
+	for rule := range strings.Lines(string(chains[h.Chain])) {
+		if h.is(rule) {
+			count++
+		}
+	}
+	return count
+}
+
+// is takes the words in any order, since releases list a comment in different places.
+func (h Hook) is(rule string) bool {
+	words := func(text string) []string { return slices.Sorted(strings.FieldsSeq(text)) }
+	return len(rule) == len(h.Rule) && slices.Equal(words(rule), words(string(h.Rule)))
+}

@@ -1,0 +1,59 @@
+//go:build linux
+
+package xtables
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// RemoveEverywhere is Remove for both variants and both families.
+func RemoveEverywhere(ctx context.Context, claims []Claim) (err error) {
+	for _, variant := range variants {
+		for _, family := range families {
+			err = errors.Join(err, Remove(ctx, variant, family, claims))
+		}
+	}
+	return err
+}
+
+// Remove deletes the hooks and chains of some claims. Where the kernel has none
+// of their named chains it runs no program, and needs none.
+func Remove(ctx context.Context, variant Variant, family cluster.Family, claims []Claim) error {
+	for _, claim := range claims {
+		if found, err := holdsAny(variant, family, claim.Table, claim.Chains); err == nil && !found {
+			continue
+		}
+		tools, err := Find(variant, family)
+		if err == nil {
+			err = tools.remove(ctx, claim)
+		}
+		if err != nil {
+			return fmt.Errorf("the %s table %s of iptables-%s: %w", family, claim.Table, variant, err)
+		}
+	}
+	return nil
+}
+
+func (t *Tools) remove(ctx context.Context, claim Claim) error {
+	table, chains, err := t.read(ctx, claim)
+	if err != nil {
+		return err
+	}
+	if chains == nil {
+		return errors.New("it cannot be listed")
+	}
+	unhook := &script{limit: t.transactionLimit()}
+	for _, hook := range claim.Hooks {
+		for range hook.copiesIn(chains) {
+			unhook.command(claim.Table, "-D "+hook.Chain+string(hook.Rule))
+		}
+	}
+	if err := t.apply(ctx, unhook); err != nil {
+		return err
+	}
+	return t.Commit(ctx, table)
+}

@@ -1,0 +1,100 @@
+//go:build linux
+
+package xtables
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os/exec"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
+
+// Variant is one of the kernel's two homes for iptables rules.
+type Variant = config.IPTablesVariant
+
+var (
+	variants = []Variant{config.IPTablesNFT, config.IPTablesLegacy}
+	families = []cluster.Family{cluster.IPv4, cluster.IPv6}
+)
+
+// lockWait is how many seconds to wait for the xtables lock.
+const lockWait = "5"
+
+// Tools are the programs of one variant, for one family.
+type Tools struct {
+	Variant Variant
+	Family  cluster.Family
+
+	savePath, restorePath string
+}
+
+// Find looks on the PATH. A host with one variant may have only plain names.
+func Find(variant Variant, family cluster.Family) (*Tools, error) {
+	plain := "iptables"
+	if family == cluster.IPv6 {
+		plain = "ip6tables"
+	}
+	exact := plain + "-" + string(variant)
+	for _, stem := range []string{exact, plain} {
+		save, saveErr := exec.LookPath(stem + "-save")
+		restore, restoreErr := exec.LookPath(stem + "-restore")
+		if saveErr == nil && restoreErr == nil && (stem == exact || variantOf(restore) == variant) {
+			return &Tools{variant, family, save, restore}, nil
+		}
+	}
+	return nil, fmt.Errorf("%s-restore and %[1]s-save are not on the PATH; install the package iptables", exact)
+}
+
+// variantOf asks a program. Releases before 1.8 name no variant, and are legacy.
+func variantOf(program string) Variant {
+	switch out, err := exec.Command(program, "--version").Output(); {
+	case err != nil:
+		return config.IPTablesAuto
+	case bytes.Contains(out, []byte("nf_tables")):
+		return config.IPTablesNFT
+	}
+	return config.IPTablesLegacy
+}
+
+func (t *Tools) restore(ctx context.Context, script []byte, flags ...string) (warnings string, err error) {
+	_, warnings, err = run(ctx, t.restorePath, script, append(flags, "--noflush", "--wait="+lockWait)...)
+	if err != nil {
+		err = fmt.Errorf("%w%s", err, blamedLine(warnings, script))
+	}
+	return warnings, err
+}
+
+// save lists one table or, given "", all that exist.
+func (t *Tools) save(ctx context.Context, table string) (string, error) {
+	var flags []string
+	if table != "" {
+		// Asking iptables-legacy for a table creates it, and every packet then meets it.
+		if t.Variant == config.IPTablesLegacy && !legacyTableExists(t.Family, table) {
+			return "", nil
+		}
+		flags = []string{"--table", table}
+	}
+	listing, _, err := run(ctx, t.savePath, nil, flags...)
+	return listing, err
+}
+
+func run(ctx context.Context, program string, input []byte, flags ...string) (stdout, stderr string, err error) {
+	var out, complaints strings.Builder
+	cmd := exec.CommandContext(ctx, program, flags...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), &out, &complaints
+	// A child that outlived us could write old rules behind our successor's
+	// back. The signal comes when the thread ends, so hold on to that.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	if err := cmd.Run(); err != nil {
+		return "", complaints.String(), explain(program, err, complaints.String())
+	}
+	return out.String(), complaints.String(), nil
+}

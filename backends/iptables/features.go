@@ -1,0 +1,87 @@
+//go:build linux
+
+package iptables
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// features are what a kernel may lack and still serve. Were they taken for
+// granted, one Service that needs them would fail the write of all.
+type features struct{ affinity, sctp, mangle, counters bool }
+
+// feature is rules that show whether the kernel has something.
+type feature struct {
+	modules string
+	table   string
+	sample  xtables.Rules
+
+	have *bool  // nil if it is required
+	loss string // what lacking it means
+}
+
+func (f *features) list(family cluster.Family) []feature {
+	ip, addr := "ip", netip.MustParseAddr("192.0.2.1")
+	if family == cluster.IPv6 {
+		ip, addr = "ip6", netip.MustParseAddr("2001:db8::1")
+	}
+	return []feature{
+		{modules: ip + "table_filter or nft_compat", table: "filter", sample: always.jump("RETURN")},
+		{modules: ip + "table_nat or nft_chain_nat, and xt_nat", table: "nat", sample: carries(cluster.TCP).jump(dnat(netip.AddrPortFrom(addr, 1)))},
+		{modules: "xt_MASQUERADE", table: "nat", sample: masquerade},
+		{modules: ip + "t_REJECT", table: "filter", sample: reject(family)},
+		{modules: "xt_conntrack", table: "filter", sample: translated.jump("RETURN")},
+		{modules: "xt_addrtype", table: "filter", sample: toNode.jump("RETURN")},
+		{modules: "xt_comment", table: "filter", sample: when(comment("a trial")).jump("RETURN")},
+		{modules: "xt_statistic", table: "filter", sample: when(chance(1, 2)).jump("RETURN")},
+		{modules: "xt_mark", table: "filter", sample: when(" -m mark --mark 0x1").jump("MARK --set-xmark 0x1/0x1")},
+		{"xt_recent", "filter", when(recent(family, "--set", "KUBE-PROXY-TRIAL")).jump("RETURN"), &f.affinity, "session affinity is ignored"},
+		{"xt_sctp", "filter", carries(cluster.SCTP).with(" -m sctp --dport 1").jump("RETURN"), &f.sctp, "SCTP ports are not served"},
+		{ip + "table_mangle", "mangle", always.jump("RETURN"), &f.mangle, "the canary chain of that table is left out"},
+	}
+}
+
+// probe fails if something required is missing. It writes no rule.
+func probe(ctx context.Context, tools *xtables.Tools) (f features, _ error) {
+	all, samples := f.list(tools.Family), map[string]xtables.Rules{}
+	for _, one := range all {
+		samples[one.table] += one.sample
+	}
+	// Usually one trial tells all.
+	missing := tools.Try(ctx, samples) != nil
+	for _, one := range all {
+		var err error
+		if missing {
+			err = tools.Try(ctx, map[string]xtables.Rules{one.table: one.sample})
+		}
+		switch {
+		case errors.Is(err, xtables.ErrDenied) || errors.Is(err, xtables.ErrLocked):
+			return f, err
+		case err != nil && one.have == nil:
+			return f, fmt.Errorf("iptables-%s cannot write the rules; load the module %s: %w", tools.Variant, one.modules, err)
+		case err != nil:
+			klog.Warningf("For %s, %s until the module %s is loaded and the proxy restarted: %v", tools.Family, one.loss, one.modules, err)
+		case one.have != nil:
+			*one.have = true
+		}
+	}
+	return f, nil
+}
+
+// startCounters is apart from probe, since it has to create them first.
+func startCounters(ctx context.Context, tools *xtables.Tools) error {
+	for _, c := range []xtables.Counter{invalidCounter, loopbackCounter} {
+		if err := c.Create(); err != nil {
+			return err
+		}
+	}
+	return tools.Try(ctx, map[string]xtables.Rules{"filter": always.then(invalidCounter.Match())})
+}

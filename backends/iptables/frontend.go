@@ -1,0 +1,102 @@
+//go:build linux
+
+package iptables
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+func refuses(r plan.Route) bool { return r.Verdict == plan.Drop || r.Verdict == plan.Reject }
+func serves(r plan.Route) bool  { return !refuses(r) }
+
+func verdictOf(r plan.Route) plan.Verdict { return r.Verdict }
+
+// serve writes a frontend's way to its endpoints. A client that is to be refused
+// leaves untranslated, since the nat table cannot refuse.
+func (e edit) serve(lists *lists, f *plan.Frontend) {
+	if !slices.ContainsFunc(f.Routes[:], serves) {
+		return
+	}
+	here := spanOf(f.Key).asDestination()
+	var rules xtables.Rules
+	if f.Kind == plan.NodePort && e.counters && len(e.network.NodePorts.Loopback) > 0 {
+		rules += here.and(to(e.loopback())).then(loopbackCounter.Match())
+	}
+	if chain := masqueradeChain(f.Routes); chain != "" {
+		rules += here.jump(chain)
+	}
+	rules += byOrigin(e.network.Pods, f.Routes, verdictOf, func(who match, v plan.Verdict) xtables.Rules {
+		if refuses(plan.Route{Verdict: v}) {
+			return here.and(who).jump("RETURN")
+		}
+		return lists.follow(here.and(who), v)
+	})
+	e.entry(byDoor(f, e.addresses, e.nodePorts), f.Key, rules)
+}
+
+// refuse writes what happens to the clients that serve left untranslated.
+func (e edit) refuse(port *plan.Port, f *plan.Frontend) {
+	if !slices.ContainsFunc(f.Routes[:], refuses) {
+		return
+	}
+	e.refusals += int(e.step)
+	here := spanOf(f.Key).asDestination()
+	target := func(r plan.Route) string {
+		switch r.Verdict {
+		case plan.Drop:
+			return "DROP"
+		case plan.Reject:
+			return rejectChain
+		default:
+			// An endpoint that has the frontend's own address and port needs no
+			// translation, so its connections look like refused ones.
+			return "RETURN"
+		}
+	}
+	e.entry(byDoor(f, e.unserved, e.unservedPorts), f.Key, byOrigin(e.network.Pods, f.Routes, target, func(who match, target string) xtables.Rules {
+		return here.and(who).with(comment(portName(e.service, port))).jump(target)
+	}))
+
+	// An untranslated packet for one of this node's addresses goes on to the
+	// NodePorts, where another Service may have its port number.
+	if slices.Contains(e.network.NodePorts.Addrs, f.Addr) {
+		e.earlyEntry(e.nodePorts, plan.Key{Protocol: f.Protocol, Port: f.Port}, here.jump("RETURN"))
+	}
+}
+
+// restrict holds clients to the source ranges in both tables, since another
+// program's rule may come first in either: a host port on the load balancer's
+// address, or a CNI that accepts whatever is bound for its pods.
+func (e edit) restrict(port *plan.Port) {
+	var natChain, filterChain string
+	var written *plan.Frontend
+	for i := range port.Frontends {
+		f := &port.Frontends[i]
+		if len(f.Sources) == 0 {
+			continue
+		}
+		if written == nil || !slices.Equal(written.Sources, f.Sources) {
+			natChain, filterChain = e.sourceChains(port, f)
+			written = f
+		}
+		e.earlyEntry(e.addresses, f.Key, spanOf(f.Key).asDestination().jump(natChain))
+		e.entry(e.restricted, f.Key, spanOf(f.Key).asAsked().with(comment(portName(e.service, port))).goTo(filterChain))
+	}
+}
+
+func (e edit) sourceChains(port *plan.Port, f *plan.Frontend) (natChain, filterChain string) {
+	var nat, filter strings.Builder
+	for _, allowed := range f.Sources {
+		nat.WriteString(string(from(allowed).jump("RETURN")))
+		// The node's own packet is seen again on its way in, masqueraded.
+		filter.WriteString(string(when(" -m conntrack --ctorigsrc " + conntrackRange(allowed)).jump("RETURN")))
+	}
+	name := func(prefix string) string { return portChain(prefix, e.service, port, f.Addr.String()) }
+	// In the nat table, ACCEPT only ends the search for a translation.
+	return e.chain(e.nat, name(sourcesPrefix), xtables.Rules(nat.String())+always.jump("ACCEPT")),
+		e.chain(e.filter, name(filterPrefix), xtables.Rules(filter.String())+always.jump("DROP"))
+}

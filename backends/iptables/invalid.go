@@ -1,0 +1,117 @@
+//go:build linux
+
+package iptables
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// conntrack does not translate a TCP segment that it judges out of window. One
+// from an endpoint then reaches the client from an address that it never asked,
+// and the client's reset ends the connection. So such segments are dropped.
+//
+// They belong to no conntrack entry, so only their addresses tell them from
+// those of a flow that this node sees one direction of, which must pass.
+
+// checkInvalid spares SYN and RST. The first is how a flow that has no entry
+// looks, and the second draws no answer.
+func (r *ruleset) checkInvalid() xtables.Rules {
+	if !r.dropInvalid {
+		return ""
+	}
+	return carries(cluster.TCP).with(" -m tcp --tcp-flags SYN,RST NONE -m conntrack --ctstate INVALID").jump(invalidChain)
+}
+
+func (r *ruleset) invalidDrop() xtables.Rules {
+	if r.counters {
+		return when(invalidCounter.Match()).jump("DROP")
+	}
+	return always.jump("DROP")
+}
+
+// protect lists the ends of a port's connections. ClusterIPs are left out: no
+// host has one, so none resets a stray segment for it.
+func (e edit) protect(port *plan.Port) {
+	if !e.dropInvalid || port.Protocol != cluster.TCP {
+		return
+	}
+	for _, endpoint := range port.Live {
+		e.servers.count(endpoint, e.step)
+	}
+	for i := range port.Frontends {
+		if f := &port.Frontends[i]; f.Kind != plan.ClusterIP {
+			e.entry(byDoor(f, e.invalidTo, e.invalidPorts), f.Key, spanOf(f.Key).asDestination().goTo(invalidDropChain))
+		}
+	}
+}
+
+// maxRanges is the most rules for the endpoints of one port number. More
+// endpoints are covered by wider ranges, since a rule for each would double the
+// size of the ruleset and the cost of every change.
+const maxRanges = 32
+
+// servers holds the TCP endpoints, by port number.
+type servers map[uint16]*serverPort
+
+type serverPort struct {
+	// ranges counts endpoints by the range they are in: first their own address,
+	// then wider and wider ones, and last all addresses.
+	ranges  [5]map[netip.Prefix]int
+	stale   bool
+	written xtables.Rules
+}
+
+var rangeBits = map[cluster.Family][5]int{cluster.IPv4: {32, 24, 16, 8, 0}, cluster.IPv6: {128, 112, 64, 48, 0}}
+
+func (s servers) count(endpoint netip.AddrPort, how step) {
+	p := s[endpoint.Port()]
+	if p == nil {
+		p = &serverPort{}
+		for i := range p.ranges {
+			p.ranges[i] = map[netip.Prefix]int{}
+		}
+		s[endpoint.Port()] = p
+	}
+	p.stale = true
+	// A range counts the narrower ones within it, so most changes stop early.
+	for i, bits := range rangeBits[cluster.FamilyOf(endpoint.Addr())] {
+		within := netip.PrefixFrom(endpoint.Addr(), bits).Masked()
+		was := p.ranges[i][within]
+		if p.ranges[i][within] += int(how); p.ranges[i][within] == 0 {
+			delete(p.ranges[i], within)
+		} else if was > 0 {
+			return
+		}
+	}
+}
+
+func (s servers) flush(into *tree) {
+	for number, p := range s {
+		if !p.stale {
+			continue
+		}
+		key := plan.Key{Protocol: cluster.TCP, Port: number}
+		if p.written != "" {
+			into.change(key, entry{rules: p.written, copies: -1})
+		}
+		if p.stale, p.written = false, p.rules(spanOf(key).asSource()); p.written == "" {
+			delete(s, number)
+		} else {
+			into.change(key, entry{rules: p.written, copies: +1})
+		}
+	}
+}
+
+func (p *serverPort) rules(fromPort match) (rules xtables.Rules) {
+	narrowest := slices.IndexFunc(p.ranges[:], func(ranges map[netip.Prefix]int) bool { return len(ranges) <= maxRanges })
+	for _, r := range slices.SortedFunc(maps.Keys(p.ranges[narrowest]), netip.Prefix.Compare) {
+		rules += from(r).and(fromPort).goTo(invalidDropChain)
+	}
+	return rules
+}

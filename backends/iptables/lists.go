@@ -1,0 +1,129 @@
+//go:build linux
+
+package iptables
+
+import (
+	"hash/crc32"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+const (
+	// shortList is the most endpoints that are picked from within the tree. Every
+	// write costs the kernel time for each chain and rule of the whole table, and
+	// this saves most Services a third of theirs.
+	shortList = 8
+	// longList is the most endpoints in one chain. More are spread over groups,
+	// in which case a change rewrites one group and those above it.
+	longList       = 48
+	groupBits      = 4
+	maxGroupLevels = 3
+)
+
+// lists writes the endpoint lists of one port, each when it is first needed.
+type lists struct {
+	edit
+	port   *plan.Port
+	chains [plan.ToLocal + 1]string // by verdict
+}
+
+// follow sends the packets that match to an endpoint.
+func (l *lists) follow(m match, v plan.Verdict) xtables.Rules {
+	label, endpoints := comment(portName(l.service, l.port)), l.port.Endpoints(v)
+	if len(l.port.Frontends) == 1 && len(endpoints) <= shortList && !l.sticky() {
+		return l.pick(m, label, endpoints)
+	}
+	if l.chains[v] == "" {
+		l.chains[v] = l.list(v, "", l.recall(endpoints), endpoints)
+	}
+	return m.with(label).goTo(l.chains[v])
+}
+
+// list writes a chain that picks among endpoints. Its path tells it from the
+// other groups of the same verdict.
+func (l *lists) list(v plan.Verdict, path string, first xtables.Rules, endpoints []netip.AddrPort) string {
+	prefix := clusterPrefix
+	if v == plan.ToLocal {
+		prefix = localPrefix
+	}
+	name := portChain(prefix, l.service, l.port, path)
+	if len(endpoints) <= longList || len(path) == maxGroupLevels {
+		return l.chain(l.nat, name, first+l.pick(carries(l.port.Protocol), "", endpoints))
+	}
+	left := len(endpoints)
+	for i, group := range groups(endpoints, len(path)) {
+		if len(group) > 0 {
+			first += when(chance(len(group), left)).goTo(l.list(v, path+strconv.FormatInt(int64(i), 1<<groupBits), "", group))
+			left -= len(group)
+		}
+	}
+	return l.chain(l.nat, name, first)
+}
+
+// groups puts each endpoint where it stays whatever others come and go.
+func groups(endpoints []netip.AddrPort, level int) (all [1 << groupBits][]netip.AddrPort) {
+	var text []byte
+	for _, endpoint := range endpoints {
+		text = endpoint.AppendTo(text[:0])
+		i := crc32.ChecksumIEEE(text) >> (level * groupBits) % uint32(len(all))
+		all[i] = append(all[i], endpoint)
+	}
+	return all
+}
+
+// pick gives the first endpoint one packet in N, the second one in N-1 of the
+// rest, and so on. Only the last rule bears the label, which is large in the kernel.
+func (l *lists) pick(m match, label string, endpoints []netip.AddrPort) xtables.Rules {
+	var rules strings.Builder
+	for i, endpoint := range endpoints {
+		turn := m.with(label)
+		if left := len(endpoints) - i; left > 1 {
+			turn = m.with(chance(1, left))
+		}
+		if l.sticky() {
+			rules.WriteString(string(turn.goTo(l.endpointChain(endpoint))))
+		} else {
+			rules.WriteString(string(turn.jump(dnat(endpoint))))
+		}
+	}
+	return xtables.Rules(rules.String())
+}
+
+func dnat(endpoint netip.AddrPort) string { return "DNAT --to-destination " + endpoint.String() }
+
+func (l *lists) sticky() bool { return l.port.Affinity > 0 && l.affinity }
+
+func (l *lists) endpointChain(endpoint netip.AddrPort) string {
+	return portChain(endpointPrefix, l.service, l.port, endpoint.String())
+}
+
+// recall returns the rules that send a known client to its endpoint, and gives
+// each endpoint the chain that remembers its clients. The kernel keeps their
+// list for as long as some rule names it.
+func (l *lists) recall(endpoints []netip.AddrPort) xtables.Rules {
+	if !l.sticky() {
+		return ""
+	}
+	check := "--rcheck --seconds " + strconv.Itoa(int(l.port.Affinity/time.Second)) + " --reap"
+	var rules strings.Builder
+	for _, endpoint := range endpoints {
+		clients := pinList(l.service, l.port, endpoint)
+		remember := carries(l.port.Protocol).with(recent(l.family, "--set", clients)).jump(dnat(endpoint))
+		rules.WriteString(string(when(recent(l.family, check, clients)).goTo(l.chain(l.nat, l.endpointChain(endpoint), remember))))
+	}
+	return xtables.Rules(rules.String())
+}
+
+func recent(family cluster.Family, action, list string) string {
+	mask := "255.255.255.255"
+	if family == cluster.IPv6 {
+		mask = "ffff:ffff:ffff:ffff:ffff:ffff:ffff:ffff"
+	}
+	return " -m recent " + action + " --name " + list + " --mask " + mask + " --rsource"
+}

@@ -1,0 +1,159 @@
+//go:build linux
+
+package iptables
+
+import (
+	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// dialect is what the rules depend on apart from the plan.
+type dialect struct {
+	family      cluster.Family
+	mark        uint32 // the bit that asks for masquerading
+	dropInvalid bool
+	features
+}
+
+// ruleset turns the plan of one family into chains, and keeps them up to date.
+type ruleset struct {
+	dialect
+	network     *plan.Network
+	nat, filter *xtables.Table
+
+	// The trees of the nat table.
+	addresses, nodePorts, hairpins *tree
+	// Those of the filter table.
+	restricted, unserved, unservedPorts, healthChecks *tree
+	invalidFrom, invalidTo, invalidPorts              *tree
+
+	trees    []*tree
+	servers  servers
+	refusals int                       // frontends that drop or reject someone
+	fixed    map[string][]xtables.Hook // by table, the rules of the top chains that no Service changes
+}
+
+// newRuleset starts from no Services. The tables keep no chain that is not set again.
+func newRuleset(d dialect, network *plan.Network, nat, filter *xtables.Table) *ruleset {
+	nat.RemoveAll()
+	filter.RemoveAll()
+	r := &ruleset{dialect: d, network: network, nat: nat, filter: filter, servers: servers{}, fixed: map[string][]xtables.Hook{}}
+	plant := func(table *xtables.Table, name, prefix string, test func(span) match) *tree {
+		r.trees = append(r.trees, &tree{table: table, name: name, prefix: prefix, test: test})
+		return r.trees[len(r.trees)-1]
+	}
+	r.addresses = plant(nat, addressesChain, treePrefix, span.asDestination)
+	r.nodePorts = plant(nat, nodePortsChain, treePrefix, span.asDestination)
+	r.hairpins = plant(nat, hairpinsChain, endpointPrefix, span.asDestination)
+	r.restricted = plant(filter, firewallChain, filterPrefix, span.asAsked)
+	r.unserved = plant(filter, unservedChain, filterPrefix, span.asDestination)
+	r.unservedPorts = plant(filter, unservedPortsChain, filterPrefix, span.asDestination)
+	r.healthChecks = plant(filter, healthChain, filterPrefix, span.asDestination)
+	r.invalidFrom = plant(filter, invalidFromChain, filterPrefix, span.asSource)
+	r.invalidTo = plant(filter, invalidToChain, filterPrefix, span.asDestination)
+	r.invalidPorts = plant(filter, invalidPortsChain, filterPrefix, span.asDestination)
+	return r
+}
+
+// fill adds every Service of a plan.
+func (r *ruleset) fill(p *plan.Plan) {
+	r.setHelpers()
+	for _, service := range p.Services {
+		r.translate(service, add)
+	}
+	r.flush()
+	r.setTopChains()
+}
+
+// apply takes out all that the old plans put in, and puts in the new. The tables
+// write only the chains that end up different.
+func (r *ruleset) apply(changes []plan.Change) {
+	for _, c := range changes {
+		r.translate(c.Old, remove)
+	}
+	for _, c := range changes {
+		r.translate(c.New, add)
+	}
+	r.flush()
+}
+
+func (r *ruleset) flush() {
+	r.servers.flush(r.invalidFrom)
+	for _, t := range r.trees {
+		t.flush()
+	}
+}
+
+// step is whether a Service's rules are put in or taken out.
+type step int
+
+const add, remove step = +1, -1
+
+// edit is the translation of one Service.
+type edit struct {
+	*ruleset
+	service cluster.Name
+	step    step
+}
+
+func (r *ruleset) translate(s *plan.Service, how step) {
+	if s == nil {
+		return
+	}
+	e := edit{r, s.Name, how}
+	for i := range s.Ports {
+		if port := &s.Ports[i]; port.Family == r.family && (port.Protocol != cluster.SCTP || r.sctp) {
+			e.port(port)
+		}
+	}
+	for _, addr := range s.Hairpin {
+		if cluster.FamilyOf(addr) == r.family {
+			e.entry(r.hairpins, plan.Key{Addr: addr}, from(alone(addr)).and(to(alone(addr))).goTo(markChain))
+		}
+	}
+	for _, check := range s.HealthChecks {
+		if key := (plan.Key{Protocol: cluster.TCP, Port: check.Port}); check.Family == r.family {
+			e.entry(r.healthChecks, key, spanOf(key).asDestination().with(comment(s.Name.String())).jump("ACCEPT"))
+		}
+	}
+}
+
+func (e edit) port(port *plan.Port) {
+	lists := &lists{edit: e, port: port}
+	e.restrict(port)
+	for i := range port.Frontends {
+		f := &port.Frontends[i]
+		e.serve(lists, f)
+		e.refuse(port, f)
+	}
+	e.protect(port)
+}
+
+func (e edit) entry(t *tree, k plan.Key, rules xtables.Rules) {
+	t.change(k, entry{rank: usualRank, rules: rules, copies: int(e.step)})
+}
+
+// earlyEntry comes before the other rules of its key.
+func (e edit) earlyEntry(t *tree, k plan.Key, rules xtables.Rules) {
+	t.change(k, entry{rank: usualRank - 1, rules: rules, copies: int(e.step)})
+}
+
+const usualRank = 1
+
+func (e edit) chain(table *xtables.Table, name string, rules xtables.Rules) string {
+	if e.step == add {
+		table.Set(name, rules)
+	} else {
+		table.Remove(name)
+	}
+	return name
+}
+
+// byDoor picks the tree for frontends with an address, or that for NodePorts.
+func byDoor(f *plan.Frontend, addresses, nodePorts *tree) *tree {
+	if f.Addr.IsValid() {
+		return addresses
+	}
+	return nodePorts
+}

@@ -1,0 +1,134 @@
+//go:build linux
+
+package iptables
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
+	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
+
+// install leaves only some programs on the PATH, each a script around the real one.
+func install(t *testing.T, filter string, programs map[string]string) {
+	dir := t.TempDir()
+	for name, behind := range programs {
+		for suffix, pipe := range map[string]string{"-save": "", "-restore": filter} {
+			path, err := exec.LookPath(behind + suffix)
+			must(t, err)
+			script := fmt.Sprintf("#!/bin/sh\nPATH='%s'\n%s '%s' \"$@\"\n", os.Getenv("PATH"), pipe, path)
+			must(t, os.WriteFile(filepath.Join(dir, name+suffix), []byte(script), 0o700))
+		}
+	}
+	t.Setenv("PATH", dir)
+}
+
+func TestChoiceOfVariant(t *testing.T) {
+	const (
+		nft, legacy = config.IPTablesNFT, config.IPTablesLegacy
+		hint, rule  = "-t mangle -N KUBE-IPTABLES-HINT", "-A INPUT -j ACCEPT"
+	)
+	type state map[setup][]string
+	nft4, nft6, legacy4, legacy6 := setup{nft, cluster.IPv4}, setup{nft, cluster.IPv6}, setup{legacy, cluster.IPv4}, setup{legacy, cluster.IPv6}
+	both := map[string]string{}
+	for _, stem := range []string{"iptables-nft", "ip6tables-nft", "iptables-legacy", "ip6tables-legacy"} {
+		both[stem] = stem
+	}
+	for _, c := range []struct {
+		host        state
+		programs    map[string]string
+		asked, want xtables.Variant
+		why         string
+	}{
+		{host: state{legacy4: {hint}}, asked: nft, want: nft, why: "asked for"},
+		{host: state{legacy4: {hint}, nft4: {rule, "-t mangle -N OTHER"}}, want: legacy, why: "hint chain"},
+		{host: state{legacy6: {"-t mangle -N KUBE-KUBELET-CANARY"}}, want: legacy, why: "hint chain"},
+		{host: state{nft6: {hint}, legacy4: {rule, "-t mangle -N OTHER"}}, want: nft, why: "hint chain"},
+		{host: state{nft4: {hint, rule}, legacy4: {hint, rule}, legacy6: {rule}}, want: legacy, why: "2 rules, and the other one 1"},
+		{host: state{nft4: {rule}, legacy4: {"-t nat -L", "-N STRAY"}}, want: nft, why: "1 rules, and the other one 0"},
+		{want: nft, why: "the newer"},
+		{programs: map[string]string{"iptables-nft": "iptables-nft", "iptables": "iptables-legacy"}, want: legacy, why: "stands for"},
+		{host: state{nft4: {hint}}, programs: map[string]string{"iptables": "iptables-legacy"}, want: legacy, why: "the kubelet uses iptables-nft"},
+	} {
+		t.Run(c.why, func(t *testing.T) {
+			host := newHost(t)
+			for s, commands := range c.host {
+				for _, args := range commands {
+					(&node{setup: s, t: t, host: host}).iptables(args)
+				}
+			}
+			if c.programs == nil {
+				c.programs = both
+			}
+			install(t, "", c.programs)
+			must(t, host.Do(func() error {
+				if got, why := xtables.Choose(t.Context(), c.asked); got != c.want || !strings.Contains(why, c.why) {
+					return fmt.Errorf("chose %s, since %s", got, why)
+				}
+				return nil
+			}))
+		})
+	}
+}
+
+// lacking makes rules that use some matches fail, as on a kernel without them.
+func lacking(t *testing.T, s setup, matches string) {
+	stem := map[cluster.Family]string{cluster.IPv4: "iptables-", cluster.IPv6: "ip6tables-"}[s.family] + string(s.variant)
+	install(t, `sed -E 's/-m (`+matches+`) /-m missing /' |`, map[string]string{stem: stem})
+}
+
+func TestKernelWithoutOptionalMatches(t *testing.T) {
+	inEverySetup(t, func(t *testing.T, s setup) {
+		web := backendtest.Service(s.family, 1, 1, 2)
+		web.Service.Affinity = time.Minute
+		web.Service.Ports = append(web.Service.Ports, cluster.ServicePort{Protocol: cluster.SCTP, Port: 80})
+		lacking(t, s, "recent|sctp|nfacct")
+		n := s.start(t, newHost(t), s.options()).sync(backendtest.Changes(web))
+		served := slices.DeleteFunc(n.listing(), func(line string) bool { return !strings.Contains(line, "-j DNAT") })
+		if len(served) != 2 {
+			t.Errorf("got %q", served)
+		}
+	})
+}
+
+func TestKernelWithoutARequiredMatch(t *testing.T) {
+	inEverySetup(t, func(t *testing.T, s setup) {
+		lacking(t, s, "statistic")
+		err := newHost(t).Do(func() error {
+			_, err := open(t.Context(), config.Default(), s.variant, s.family)
+			return err
+		})
+		if err == nil || !strings.Contains(err.Error(), "load the module xt_statistic") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestTableThatIPTablesCannotList(t *testing.T) {
+	s := setup{config.IPTablesNFT, cluster.IPv4}
+	host := newHost(t)
+	nft := func(script string) string {
+		out, err := host.Run(exec.Command("nft", script))
+		must(t, err)
+		return out
+	}
+	nft("table ip filter { chain native { ip saddr . tcp dport { 192.0.2.1 . 22 } meta mark set ct mark; }; }")
+	if out, _ := host.IPTables("nft", s.family, "-save", "-t", "filter"); !strings.Contains(out, "incompatible") {
+		t.Fatalf("iptables can list the table:\n%s", out)
+	}
+	for range 2 {
+		s.start(t, host, s.options()).sync(s.mixed(1, 3))
+	}
+	if out := nft("list chain ip filter FORWARD"); strings.Count(out, "jump KUBE-FORWARD") != 1 {
+		t.Errorf("after two starts there is:\n%s", out)
+	}
+}
