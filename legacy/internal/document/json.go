@@ -43,16 +43,18 @@ type jsonReader struct {
 	budget
 	text    []byte
 	decoder *json.Decoder
-	line    int // on which the last token ended
+	offset  int64 // where the last token ended
+	line    int   // of that offset
 }
 
 func (r *jsonReader) token() (json.Token, error) {
-	from := r.decoder.InputOffset()
 	token, err := r.decoder.Token()
 	if err != nil {
 		return nil, &SyntaxError{r.line, "it is not valid JSON: " + err.Error()}
 	}
-	r.line += bytes.Count(r.text[from:r.decoder.InputOffset()], []byte("\n"))
+	end := r.decoder.InputOffset()
+	r.line += bytes.Count(r.text[r.offset:end], []byte("\n"))
+	r.offset = end
 	return token, nil
 }
 

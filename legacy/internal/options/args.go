@@ -34,11 +34,14 @@ func (l *commandLine) has(name string) bool { return slices.ContainsFunc(l.given
 
 func named(name string) func(flag) bool { return func(f flag) bool { return f.name == name } }
 
+// dashed reads an underscore in a flag's name as a dash.
+func dashed(name string) string { return strings.ReplaceAll(name, "_", "-") }
+
 func newFlagSet(flags []flag) *pflag.FlagSet {
 	set := pflag.NewFlagSet("", pflag.ContinueOnError)
 	set.SetOutput(io.Discard)
 	set.SetNormalizeFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
-		return pflag.NormalizedName(strings.ReplaceAll(name, "_", "-"))
+		return pflag.NormalizedName(dashed(name))
 	})
 	for _, f := range flags {
 		added := set.VarPF(f.value, f.name, map[string]string{"v": "v", "help": "h"}[f.name], f.help)
@@ -103,7 +106,7 @@ func (p *parser) refuseFlag(err error) {
 	case unknown.GetSpecifiedShortnames() != "":
 		p.findings.Add(finding.BadArgument, finding.Place{}, fmt.Sprintf("there is no flag %.80q", "-"+unknown.GetSpecifiedShortnames()),
 			"every flag but -v and -h takes two dashes")
-	case slices.ContainsFunc(windowsFlags(new(Config)), named(unknown.GetSpecifiedName())):
+	case slices.ContainsFunc(windowsFlags(new(Config)), named(dashed(unknown.GetSpecifiedName()))):
 		p.findings.Add(finding.BadArgument, finding.Place{Flag: unknown.GetSpecifiedName()}, "it exists only on Windows", removeIt)
 	default:
 		p.findings.Add(finding.BadArgument, finding.Place{}, fmt.Sprintf("there is no flag %.80q", "--"+unknown.GetSpecifiedName()), seeHelp)

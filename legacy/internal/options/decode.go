@@ -1,6 +1,7 @@
 package options
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -23,19 +24,14 @@ type decoder struct {
 
 func (d decoder) decode(v document.Value, target reflect.Value, at finding.Place) {
 	switch t := target.Type(); {
-	case v.Kind == document.Null:
-		if k := t.Kind(); k == reflect.Pointer || k == reflect.Slice || k == reflect.Map {
-			target.SetZero()
-		}
+	case v.Kind == document.Null && t == reflect.TypeFor[metav1.Duration]():
+		// It counts as absent, like any other null, though the type would refuse it.
 	case v.Kind == document.Mapping && isSection(t):
 		d.section(v, target, at.Field)
 	case v.Kind == document.Mapping && t.Kind() == reflect.Map:
 		d.gates(v, target, at.Field)
 	case v.Kind == document.List && t.Kind() == reflect.Slice:
-		target.Set(reflect.MakeSlice(t, len(v.Items), len(v.Items)))
-		for i, item := range v.Items {
-			d.decode(item, target.Index(i), d.inFile(item.Line, at.Field))
-		}
+		d.list(v, target, at.Field)
 	case v.Kind == document.Mapping || v.Kind == document.List:
 		d.findings.Add(finding.WrongType, at, "it is given "+v.Kind.String(), "it takes "+describe(t))
 	default:
@@ -44,7 +40,7 @@ func (d decoder) decode(v document.Value, target reflect.Value, at finding.Place
 }
 
 func (d decoder) scalar(v document.Value, target reflect.Value, at finding.Place) {
-	literal, shown := []byte(v.Text), fmt.Sprintf("%.80s", v.Text)
+	literal, shown := []byte(cmp.Or(v.Text, "null")), fmt.Sprintf("%.80s", v.Text)
 	if v.Kind == document.Text {
 		literal, _ = json.Marshal(v.Text) // any text can be written
 		shown = fmt.Sprintf("the text %.80q", v.Text)
@@ -52,6 +48,15 @@ func (d decoder) scalar(v document.Value, target reflect.Value, at finding.Place
 	if json.Unmarshal(literal, target.Addr().Interface()) != nil {
 		d.findings.Add(finding.WrongType, at, "it is given "+shown, "it takes "+describe(target.Type()))
 	}
+}
+
+func (d decoder) list(v document.Value, target reflect.Value, path string) {
+	items := reflect.MakeSlice(target.Type(), len(v.Items), len(v.Items))
+	reflect.Copy(items, target) // JSON decodes a repeated list over the earlier one
+	for i, item := range v.Items {
+		d.decode(item, items.Index(i), d.inFile(item.Line, path))
+	}
+	target.Set(items)
 }
 
 func (d decoder) section(v document.Value, target reflect.Value, path string) {

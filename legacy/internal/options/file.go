@@ -12,7 +12,7 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/config"
 )
 
-// readFile returns the file's own values, or nil if it is not a configuration.
+// readFile returns the file's own values, or nil if it is refused.
 func (p *parser) readFile(read FileReader) *Config {
 	text, err := read(p.ConfigFile)
 	if err != nil {
@@ -32,6 +32,9 @@ func (p *parser) readFile(read FileReader) *Config {
 	c := new(Config)
 	d := decoder{parser: p, mergesRepeats: file.JSON, known: fieldsOf(c)}
 	d.decode(file.Documents[0], reflect.ValueOf(c).Elem(), p.inFile(0, ""))
+	if p.refused() {
+		return nil // to validate the gaps would only blame innocent settings
+	}
 	return c
 }
 

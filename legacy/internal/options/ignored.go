@@ -140,7 +140,7 @@ func (p *parser) whyIdle(field string) (meaning, remedy string) {
 	case field == "conntrack.min" && *c.Conntrack.MaxPerCore == 0:
 		return fmt.Sprintf("the table's size is left alone, since %s is 0", p.nameOf("conntrack.maxPerCore")), "raise that, or remove this"
 	case field == "configSyncPeriod":
-		return "the proxy has no cache to replay", "remove it; the sync period says how often the rules are checked"
+		return "the proxy has no cache to replay", "remove it, and set the sync period to check the rules more or less often"
 	case field == "portRange":
 		return "only userspace mode used it", removeIt
 	case field == "windowsRunAsService" && p.ConfigFile != "":

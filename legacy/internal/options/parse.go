@@ -93,6 +93,7 @@ func (p *parser) takeFile(read FileReader) bool {
 		return false
 	}
 	applyDefaults(p.Config)
+	p.dropSplitStreams()
 	p.takeLoggingFlags()
 	return true
 }
@@ -112,6 +113,18 @@ func (p *parser) takeLoggingFlags() {
 			to[f.field].Set(from[f.field])
 		}
 		p.places[f.field] = f.place()
+	}
+}
+
+// dropSplitStreams ignores two fields, as Kubernetes' own kube-proxy does. To
+// honour them would refuse a file that works today with the gate off.
+func (p *parser) dropSplitStreams() {
+	for _, format := range []string{"text", "json"} {
+		field := "logging.options." + format + ".splitStream"
+		if split := fieldsOf(p.Config)[field]; split.Bool() {
+			split.SetZero()
+			p.findings.Add(finding.NoEffect, p.PlaceOf(field), "it acts only as a flag", "give --log-"+format+"-split-stream")
+		}
 	}
 }
 

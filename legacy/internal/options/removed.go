@@ -1,8 +1,6 @@
 package options
 
-import (
-	"github.com/spf13/pflag"
-)
+import "github.com/spf13/pflag"
 
 // removal is a flag or a field that Kubernetes has dropped.
 type removal struct {
@@ -16,7 +14,7 @@ const (
 	removeIt     = "remove it"
 	useStderr    = "remove it, and redirect standard error to keep the log in a file"
 	useCleanup   = "to remove the rules and exit, use --cleanup"
-	wasUserspace = "remove it; it served userspace mode, and has nothing to do with conntrack"
+	wasUserspace = "remove it, as it served userspace mode and has nothing to do with conntrack"
 )
 
 var removedFlags = map[string]removal{
