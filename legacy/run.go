@@ -52,7 +52,7 @@ func (c Command) serve(ctx context.Context, o *options.Options) error {
 		return err
 	}
 	build := release.Info(p.Version)
-	gates.RuleClient(o.Gates)
+	gates.Apply(o.Gates)
 	observe.PublishMetrics(o, build)
 	p.Routes = observe.Routes(o, build)
 	p.Vet = func(host proxy.Host) error {

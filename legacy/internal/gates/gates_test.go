@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	clientfeatures "k8s.io/client-go/features"
+	"k8s.io/component-base/metrics"
 
 	"github.com/kubeproxy/kube-proxy/legacy/internal/finding"
 )
@@ -21,9 +22,21 @@ func TestClientFollowsTheGates(t *testing.T) {
 		{map[string]bool{"AllBeta": false, "WatchListClient": true}, true},
 	} {
 		set, _ := New(c.given, nowhere)
-		RuleClient(set)
+		Apply(set)
 		if got := clientfeatures.FeatureGates().Enabled(clientfeatures.WatchListClient); got != c.want {
 			t.Errorf("%v: got %t", c.given, got)
+		}
+	}
+}
+
+func TestHistogramsFollowTheGates(t *testing.T) {
+	for _, native := range []bool{true, false} {
+		set, _ := New(map[string]bool{"NativeHistograms": native}, nowhere)
+		Apply(set)
+		registry := metrics.NewKubeRegistry()
+		registry.MustRegister(metrics.NewHistogram(&metrics.HistogramOpts{Name: "h"}))
+		if got, err := registry.Gather(); err != nil || (got[0].Metric[0].Histogram.Schema != nil) != native {
+			t.Errorf("%t: got %v and %v", native, got, err)
 		}
 	}
 }

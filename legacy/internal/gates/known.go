@@ -29,7 +29,6 @@ const noInformers = "it tunes informers, and this proxy has none"
 // idle says why a gate that can be set either way changes nothing here.
 var idle = map[featuregate.Feature]string{
 	"NFTablesNetlink":              "nftables is always driven over netlink",
-	"NativeHistograms":             "histograms always have classic buckets only",
 	"AtomicFIFO":                   noInformers,
 	"InOrderInformersBatchProcess": noInformers,
 	"InformerResourceVersion":      noInformers,

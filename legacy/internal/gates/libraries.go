@@ -3,10 +3,15 @@ package gates
 import (
 	clientfeatures "k8s.io/client-go/features"
 	"k8s.io/component-base/featuregate"
+	metricsfeatures "k8s.io/component-base/metrics/features"
 )
 
-// RuleClient makes client-go follow a Set, for the rest of the process.
-func RuleClient(set Set) { clientfeatures.ReplaceFeatureGates(clientGates{set}) }
+// Apply makes client-go, and the histograms that have yet to be registered,
+// follow a Set for the rest of the process.
+func Apply(set Set) {
+	clientfeatures.ReplaceFeatureGates(clientGates{set})
+	metricsfeatures.ApplyFeatureGates(set)
+}
 
 // clientGates translates for client-go, which has gate types of its own.
 type clientGates struct{ set Set }
