@@ -26,6 +26,9 @@ func Driver() proxy.Driver {
 			PinsAddressOnly:   true,
 		},
 		Open: func(c *config.Config, family cluster.Family) (proxy.Backend, error) {
+			if c.Quirks.RelayLoopback {
+				exportRejected()
+			}
 			return open(family, 1<<c.MasqueradeBit)
 		},
 		Cleanup: cleanup,

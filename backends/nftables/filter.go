@@ -54,7 +54,7 @@ func (l *layout) filters() {
 	// Pins are written here because nat-postrouting is skipped once a CNI's rule
 	// has masqueraded the packet, and by one that ends on this node.
 	pin := l.jumpIf(l.addUnlessEmpty("remember", l.remember()), l.firstPacket())
-	l.hook(filterInput, l.loopbackGuard(), pin, check("check-input", anyone))
+	l.hook(filterInput, l.loopbackGuard(), pin, check("check-input", anyone, l.unrelayed()))
 	l.hook(filterForward, pin, check("check-forward", anyone, unclaimed))
 	l.hook(filterOutput, pin, check("check-output", own, unclaimed))
 }

@@ -14,6 +14,7 @@ type transaction struct {
 	newSets, goneSets []setID
 	chains            []chainEdit
 	goneChains        []string
+	needsCounters     bool
 }
 
 // transaction ends the edit.
@@ -38,6 +39,7 @@ func (e *edit) transaction() *transaction {
 			tx.chains = append(tx.chains, c)
 		}
 	}
+	tx.needsCounters = e.newNetwork && e.network.NodePorts.RejectsLoopback
 	if e.newNetwork || len(tx.newSets)+len(tx.goneSets) > 0 {
 		tx.updateLayout(e.contents)
 	}
@@ -77,6 +79,9 @@ func (tx *transaction) prepare(b *batch) {
 	}
 	b.attributes = slices.Grow(b.attributes, size+size/8+512)
 
+	if tx.needsCounters {
+		b.addRejectedCounters()
+	}
 	for _, id := range tx.newSets {
 		b.addSet(tx.words, id, tx.deltas[id].size)
 	}

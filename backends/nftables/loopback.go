@@ -1,0 +1,101 @@
+//go:build linux
+
+package nftables
+
+import (
+	"encoding/binary"
+	"strings"
+	"sync"
+
+	"github.com/google/nftables/expr"
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// A client that relies on a loopback NodePort which is not relayed is refused
+// and counted, so that the operator can tell that there is one.
+
+var protocols = []cluster.Protocol{cluster.TCP, cluster.UDP, cluster.SCTP}
+
+const objectCounter = 1 // from the kernel's nf_tables.h
+
+// rejectedName names a counter, which outlives rebuilds, and the chain that feeds it.
+func rejectedName(p cluster.Protocol) string {
+	return "loopback-rejected-" + strings.ToLower(p.String())
+}
+
+func (l *layout) unrelayed() []statement {
+	at := l.network.NodePorts
+	var rules []statement
+	for _, p := range protocols {
+		if !at.RejectsLoopback || (p == cluster.TCP && at.Relayed.IsValid()) {
+			continue
+		}
+		count := l.encode(&expr.Objref{Type: objectCounter, Name: rejectedName(p)})
+		chain := l.add(rejectedName(p), rule(count, l.goTo(refuseChain)))
+		for _, id := range l.all(routesSet, byNodePort) {
+			rules = append(rules, rule(l.protocolIs(p), l.in(id, byNodePort.frontend()...), l.goTo(chain)))
+		}
+	}
+	return l.jumpIf(l.addUnlessEmpty("loopback-unrelayed", rules), l.within(destAddr, l.loopback()))
+}
+
+// addRejectedCounters leaves those that exist as they are.
+func (b *batch) addRejectedCounters() {
+	for _, p := range protocols {
+		b.message(unix.NFT_MSG_NEWOBJ, unix.NLM_F_CREATE, "add counter", rejectedName(p), func() {
+			b.text(unix.NFTA_OBJ_NAME, rejectedName(p))
+			b.number(unix.NFTA_OBJ_TYPE, objectCounter)
+			b.close(b.nest(unix.NFTA_OBJ_DATA))
+		})
+	}
+}
+
+// Dashboards depend on this name.
+var rejectedSeries = metrics.NewDesc("kubeproxy_nftables_localhost_nodeport_rejected_packets_total",
+	"Attempts on loopback NodePorts that are not relayed.", []string{"ip_family", "protocol"}, nil, metrics.ALPHA, "")
+
+var exportRejected = sync.OnceFunc(func() { legacyregistry.CustomMustRegister(&rejectedCollector{}) })
+
+// rejectedCollector reads the kernel's counters at each scrape.
+type rejectedCollector struct{ metrics.BaseStableCollector }
+
+func (*rejectedCollector) DescribeWithStability(out chan<- *metrics.Desc) { out <- rejectedSeries }
+
+func (*rejectedCollector) CollectWithStability(out chan<- metrics.Metric) {
+	for _, family := range []cluster.Family{cluster.IPv4, cluster.IPv6} {
+		counts, err := readCounters(family)
+		if err != nil {
+			klog.ErrorS(err, "Leaving a series out of the metrics")
+		}
+		for _, p := range protocols {
+			if packets, exists := counts[rejectedName(p)]; exists {
+				out <- metrics.NewLazyConstMetric(rejectedSeries, metrics.CounterValue, float64(packets), family.String(), p.String())
+			}
+		}
+	}
+}
+
+func readCounters(family cluster.Family) (map[string]uint64, error) {
+	c, err := dial()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = c.close() }() // it was only read from
+	objects, err := c.query(family, unix.NFT_MSG_GETOBJ, netlink.Dump, nil)
+	counts := map[string]uint64{}
+	for _, o := range objects {
+		data, _ := netlink.UnmarshalAttributes(o[unix.NFTA_OBJ_DATA]) // what cannot be decoded is no counter of ours
+		for _, a := range data {
+			if a.Type == unix.NFTA_COUNTER_PACKETS && len(a.Data) == 8 {
+				counts[o.text(unix.NFTA_OBJ_NAME)] = binary.BigEndian.Uint64(a.Data)
+			}
+		}
+	}
+	return counts, err
+}
