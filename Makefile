@@ -1,5 +1,6 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 UPSTREAM ?= .tools/kubernetes/bin/kube-proxy
+TEST_TOOLS = apiserver nft iptables $(if $(filter .tools/%,$(UPSTREAM)),upstream)
 
 # The race detector needs a C compiler. Give RACE= to test without it.
 RACE ?= $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
@@ -17,21 +18,24 @@ demo: build
 	@.tools/demo bin/kube-proxy-nftables docs/examples/web.yaml
 
 test: build
-	@.ci/tools apiserver nft iptables
-	@.ci/test $(RACE)
+	@.ci/tools $(TEST_TOOLS)
+	@UPSTREAM='$(abspath $(UPSTREAM))' .ci/test $(RACE)
 
 test-upstream: build
-	@.ci/tools apiserver nft iptables $(if $(filter .tools/%,$(UPSTREAM)),upstream)
-	KUBE_PROXY='$(CURDIR)/bin/kube-proxy' go test -count=1 -timeout=30m -tags=upstream ./backends/conformance -upstream '$(abspath $(UPSTREAM))'
+	@.ci/tools $(TEST_TOOLS)
+	for backend in nftables iptables; do \
+		KUBE_PROXY='$(CURDIR)/bin/kube-proxy' go test -count=1 -timeout=30m ./backends/conformance -backend $$backend -upstream '$(abspath $(UPSTREAM))' || exit; \
+	done
 
 bench:
-	go test -run='^$$' -bench=. -count=5 ./backends/nftables
+	@.ci/tools iptables
+	go test -run='^$$' -bench=. -count=5 -p=1 -timeout=30m ./backends/nftables ./backends/iptables
 
 lint:
 	@.ci/tools golangci-lint
 	@unformatted=$$(gofmt -l cmd backends shared legacy) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
 	go mod tidy -diff
-	GOOS=linux go vet -tags=upstream ./...
+	GOOS=linux go vet ./...
 	GOOS=windows go vet ./...
 	GOOS=linux .tools/bin/golangci-lint run
 	GOOS=windows .tools/bin/golangci-lint run

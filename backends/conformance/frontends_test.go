@@ -129,7 +129,7 @@ func TestContestedAddress(t *testing.T) {
 
 func TestExternalIPsCanBeRestricted(t *testing.T) {
 	inBothFamilies(t, func(w *world) {
-		w.departs("has no such setting")
+		w.modern("such setting")
 		w.start("--external-ip-ranges=" + testbed.External.String())
 		allowed := w.service("allowed", exposed).on(w.a1)
 		w.service("thief", onePort("", testbed.EchoPort), externalIP(w.Outside.In(w.family))).on(w.a1)

@@ -116,10 +116,10 @@ func TestFlushedRulesComeBack(t *testing.T) {
 		w.departs("notices only when its next write fails")
 		w.start("--sync-period=200ms")
 		web := w.service("web").on(w.a1)
-		w.nft(w.NodeA.Host, "flush ruleset")
+		w.flush(w.NodeA)
 		w.from(w.a3).to(web.clusterIP()).soon().reaches(w.a1)
 		w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", 200,
-			fmt.Sprintf("kubeproxy_sync_proxy_rules_nftables_sync_failures_total{ip_family=%q} 1\n", w.family))
+			fmt.Sprintf("%s{ip_family=%q} 1\n", failureCounters[*backend], w.family))
 	})
 }
 
@@ -129,7 +129,8 @@ func TestFailedWriteIsFollowedByAFullOne(t *testing.T) {
 		w.start("--sync-period=1h")
 		changed, idle := w.service("changed").on(w.a1), w.service("idle").on(w.a2)
 		f := w.open(w.a3, changed.clusterIP(), cluster.UDP).staysWith(w.a1)
-		w.nft(w.NodeA.Host, "table "+w.ip()+" keep { chain c { type nat hook prerouting priority 0; ct state new accept; }; }; delete table "+w.ip()+" kube-proxy")
+		w.nft(w.NodeA.Host, "table "+w.ip()+" keep { chain c { type nat hook prerouting priority 0; ct state new accept; }; }")
+		w.removeRules(w.NodeA)
 		changed.on(w.b1)
 		w.from(w.a3).to(idle.clusterIP()).reaches(w.a2)
 		f.movesTo(w.b1)

@@ -3,11 +3,11 @@
 package conformance
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
 
 	"github.com/kubeproxy/kube-proxy/shared/testbed"
@@ -15,16 +15,26 @@ import (
 
 var (
 	backend  = flag.String("backend", "nftables", "the backend to test")
+	variant  = flag.String("variant", "nft", "the variant of iptables that the nodes use: nft or legacy")
+	dropIn   = flag.Bool("drop-in", false, "test the name kube-proxy with the old flags, in the mode of -backend")
 	upstream = flag.String("upstream", "", "test this executable of Kubernetes' kube-proxy, in the mode of -backend")
 	slowness = flag.Int("slowness", 1, "wait this many times as long before calling a packet lost, as under emulation")
 )
+
+// peer returns the executable of Kubernetes' kube-proxy, for the scenarios that need both.
+func (w *world) peer() string {
+	w.Helper()
+	path, err := exec.LookPath(cmp.Or(*upstream, os.Getenv("UPSTREAM")))
+	testbed.Require(w, wrap(err, "$UPSTREAM must name Kubernetes' kube-proxy"))
+	return path
+}
 
 // api is shared by the scenarios, which run one at a time.
 var api *testbed.APIServer
 
 func TestMain(m *testing.M) {
 	const suite = "conformance"
-	if err := testbed.FindAPIServer(); err != nil {
+	if err := cmp.Or(testbed.FindAPIServer(), testbed.FindIPTables()); err != nil {
 		os.Exit(testbed.CannotRun(suite, err))
 	}
 	os.Exit(testbed.Main(suite, true, func() int {
@@ -36,43 +46,4 @@ func TestMain(m *testing.M) {
 		defer api.Close()
 		return m.Run()
 	}))
-}
-
-// command returns the proxy under test. Scenarios give it the modern flags.
-func command(flags ...string) *exec.Cmd {
-	if *upstream != "" {
-		return upstreamCommand(*upstream, flags...)
-	}
-	return ourCommand(flags...)
-}
-
-func ourCommand(args ...string) *exec.Cmd {
-	cmd := exec.Command(testbed.Executable(), args...)
-	cmd.Args[0] = "kube-proxy-" + *backend
-	cmd.Env = append(os.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
-	return cmd
-}
-
-var oldSpelling = strings.NewReplacer(
-	"--node-name=", "--hostname-override=",
-	"--cluster-cidrs=", "--cluster-cidr=",
-	"--detect-local=None", "--detect-local-mode=ClusterCIDR",
-	"--detect-local=", "--detect-local-mode=",
-	"--bridge-interface=", "--pod-bridge-interface=",
-	"--interface-name-prefix=", "--pod-interface-name-prefix=",
-	"--nodeport-addresses=all", "--nodeport-addresses=0.0.0.0/0,::/0",
-	"--log-format=", "--logging-format=",
-	"--sync-period=", "--iptables-sync-period=",
-)
-
-func upstreamCommand(path string, flags ...string) *exec.Cmd {
-	args := []string{"--proxy-mode=" + *backend, "--iptables-min-sync-period=1ms", "--nodeport-addresses=primary"}
-	for _, f := range flags {
-		if strings.HasPrefix(f, "--nodeport-addresses=") {
-			args[2] = oldSpelling.Replace(f)
-		} else {
-			args = append(args, oldSpelling.Replace(f))
-		}
-	}
-	return exec.Command(path, args...)
 }

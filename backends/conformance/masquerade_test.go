@@ -70,7 +70,9 @@ func TestMasqueradeMark(t *testing.T) {
 	t.Run("default", func(t *testing.T) { inBothFamilies(t, func(w *world) { w.start(); check(w, 14) }) })
 	t.Run("chosen", func(t *testing.T) {
 		inBothFamilies(t, func(w *world) {
-			w.departs("has no flag for the bit in this mode")
+			if *backend == nftables {
+				w.modern("flag for the bit in this mode")
+			}
 			w.start("--masquerade-bit=31")
 			check(w, 31)
 		})

@@ -3,7 +3,6 @@
 package conformance
 
 import (
-	"net/netip"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -53,11 +52,20 @@ func TestNodePortsOnChosenRanges(t *testing.T) {
 	})
 }
 
-func TestFamilyWithNoEntryHasNoNodePorts(t *testing.T) {
+// isUnlisted checks a NodePort in a family that no entry selects. The old command opens those.
+func (w *world) isUnlisted(t traffic, server *testbed.Host) {
+	w.Helper()
+	if oldFlags() {
+		t.reaches(server)
+	} else {
+		t.isClosed()
+	}
+}
+
+func TestFamilyWithNoEntry(t *testing.T) {
 	inBothFamilies(t, func(w *world) {
-		w.departs("opens such a family on every address")
 		w.start("--nodeport-addresses=" + testbed.LAN.In(w.otherFamily()).String())
-		w.from(w.Outside).to(w.service("web", nodePort).on(w.b1).nodePort(w.NodeA.Pair)).isClosed()
+		w.isUnlisted(w.from(w.Outside).to(w.service("web", nodePort).on(w.b1).nodePort(w.NodeA.Pair)), w.b1)
 	})
 }
 
@@ -68,10 +76,13 @@ func TestPrimaryAddressFollowsTheNode(t *testing.T) {
 		w.delete(pathOf(node))
 		w.start()
 		web := w.service("web", exposed, externalLocal).on(w.a1)
-		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair)).isClosed()
-		w.logs(w.NodeA, "No address serves NodePorts yet")
+		w.isUnlisted(w.from(w.Outside).to(web.nodePort(w.NodeA.Pair)), w.a1)
+		if !oldFlags() {
+			w.logs(w.NodeA, "No address serves NodePorts yet")
+		}
 
 		w.create(node)
+		w.from(w.Outside).to(web.nodePort(w.NodeA.Gateway())).soon().isClosed()
 		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair)).soon().reaches(w.a1)
 		w.answersWith(w.Outside, w.at(w.NodeA.Pair, web.healthPort()), "/", 200)
 		dns := w.open(w.Outside, web.nodePort(w.NodeA.Pair), cluster.UDP).staysWith(w.a1)
@@ -93,77 +104,10 @@ func TestPrimaryAddressFollowsTheNode(t *testing.T) {
 
 func TestNodeIPsOverrideTheNode(t *testing.T) {
 	inBothFamilies(t, func(w *world) {
-		w.departs("has another flag for this")
 		w.start("--node-ips=" + w.NodeA.Gateway().In(w.family).String())
 		web := w.service("web", nodePort).on(w.b1)
 		w.from(w.Outside).to(web.nodePort(w.NodeA.Gateway())).reaches(w.b1)
 		// On node-b that address is on no interface, so it selects nothing.
 		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair), web.nodePort(w.NodeB.Pair)).isClosed()
 	})
-}
-
-func TestNodePortsOnLoopback(t *testing.T) {
-	inBothFamilies(t, func(w *world) {
-		w.departs("has no loopback NodePorts in this mode")
-		w.start("--nodeport-addresses=primary,localhost")
-		web := w.service("web", nodePort).on(w.a1, w.b1)
-		local := w.from(w.NodeA.Host).to(web.nodePort(loopback))
-		if w.family == cluster.IPv6 { // only TCP is relayed
-			local.by(cluster.UDP).isRefused()
-			local = local.by(cluster.TCP).soon()
-		} else {
-			local = local.as(loopback)
-		}
-		local.reaches(w.a1, w.b1).masqueraded()
-		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair)).reaches(w.a1, w.b1)
-
-		web.on(w.b2)
-		local.reaches(w.b2)
-		web.on()
-		local.isRefused()
-	})
-}
-
-func TestRelayFollowsPolicyAndAffinity(t *testing.T) {
-	w := newWorld(t, cluster.IPv6)
-	w.departs("has no loopback NodePorts in this mode")
-	w.start("--nodeport-addresses=localhost")
-	web := w.service("web", nodePort, externalLocal).on(w.a1, w.a2, w.b1)
-	local := w.from(w.NodeA.Host).to(web.nodePort(loopback)).by(cluster.TCP).soon()
-	local.reaches(w.a1, w.a2)
-
-	web.on(w.a1)
-	local.reaches(w.a1)
-	open := w.open(w.NodeA.Host, web.nodePort(loopback), cluster.TCP).staysWith(w.a1)
-	web.on(w.b1)
-	local.isRefused()
-	open.staysWith(w.a1)
-
-	web.change(affinity(60)).on(w.a1, w.a2)
-	w.settle() // the relay follows the rules
-	w.pinOf(w.NodeA.Host, web.nodePort(loopback), cluster.TCP)
-}
-
-func TestNeighbourCannotReachLoopback(t *testing.T) {
-	w := newWorld(t, cluster.IPv4)
-	w.departs("has no loopback NodePorts in this mode")
-	// The neighbour sends 127.0.0.2 to node-a instead of keeping it.
-	secret := netip.MustParseAddrPort("127.0.0.2:7000")
-	w.must(w.NodeA.ServeAt(secret))
-	w.must(w.Outside.Sysctl("ipv4/conf/all/route_localnet", "1"))
-	w.must(w.Outside.SendLoopbackTo(secret.Addr(), w.NodeA.V4))
-	neighbour := w.from(w.Outside).by(cluster.TCP, cluster.UDP)
-	w.must(w.NodeA.Sysctl("ipv4/conf/all/route_localnet", "1"))
-	neighbour.to(secret).reaches(w.NodeA.Host) // with no guard, the attack works
-	w.must(w.NodeA.Sysctl("ipv4/conf/all/route_localnet", "0"))
-
-	w.start("--nodeport-addresses=localhost")
-	web := w.service("web", nodePort).on(w.a1)
-	w.sysctlIs(w.NodeA, "ipv4/conf/all/route_localnet", "1")
-	neighbour.to(secret, netip.AddrPortFrom(secret.Addr(), web.nodePort(loopback).Port())).isDropped()
-	w.from(w.NodeA.Host).to(secret).by(cluster.TCP).reaches(w.NodeA.Host)
-
-	// The setting stays when the NodePorts go, so the guard must too.
-	w.restart(w.NodeA)
-	neighbour.to(secret).isDropped()
 }

@@ -92,6 +92,11 @@ func TestWrongPortOfAClusterIPIsRefused(t *testing.T) {
 	inBothFamilies(t, func(w *world) {
 		w.start()
 		web := w.service("web", onePort("", servicePort)).on(w.a1)
+		if !able().RejectsWrongPort { // then it follows the routing table
+			w.must(w.Outside.Serve(w.addAddrs(w.Outside, web.addrs).Both()...))
+			w.from(w.a3, w.NodeA.Host).to(w.at(web.addrs, testbed.EchoPort)).reaches(w.Outside)
+			return
+		}
 		w.fromAnyone().to(w.at(web.addrs, 81)).isRefused()
 		w.fromAnyone().to(web.clusterIP()).by(cluster.UDP, cluster.SCTP).isRefused()
 	})
@@ -104,6 +109,10 @@ func TestUnassignedClusterIPIsDropped(t *testing.T) {
 		unassigned, later := w.addAddrs(w.Outside, testbed.Services.At(99)), w.addAddrs(w.Outside, testbed.External.At(99))
 		w.must(w.Outside.Serve(append(unassigned.Both(), later.Both()...)...))
 		inside := w.from(w.a3, w.NodeA.Host)
+		if !able().DropsUnassigned {
+			inside.to(w.at(unassigned, testbed.EchoPort)).reaches(w.Outside)
+			return
+		}
 		inside.to(w.at(unassigned, testbed.EchoPort)).isDropped()
 		inside.to(w.at(later, testbed.EchoPort)).reaches(w.Outside)
 

@@ -39,7 +39,7 @@ func TestConntrackSettings(t *testing.T) {
 
 func TestCheckInitAndCleanup(t *testing.T) {
 	inBothFamilies(t, func(w *world) {
-		w.departs("has flags in place of these commands")
+		w.modern("subcommands")
 		run := func(name string, flags ...string) string {
 			w.Helper()
 			out, err := w.NodeA.Run(command(append([]string{name}, w.flags(w.NodeA, flags...)...)...))
@@ -47,14 +47,14 @@ func TestCheckInitAndCleanup(t *testing.T) {
 			return out
 		}
 		w.nft(w.NodeA.Host, "table "+w.ip()+" firewall { chain c { type filter hook input priority 0; }; }")
-		before := w.nft(w.NodeA.Host, "list ruleset")
+		before := w.rules(w.NodeA)
 		if out := run("check"); !strings.Contains(out, "ok    "+*backend+" for "+w.family.String()) || !strings.Contains(out, "ok    API server") {
 			w.Errorf("check said:\n%s", out)
 		}
 		run("init", "--conntrack-udp-timeout=45s", "--nodeport-addresses=localhost")
 		w.sysctlIs(w.NodeA, "netfilter/nf_conntrack_udp_timeout", "45")
 		w.sysctlIs(w.NodeA, "ipv4/conf/all/route_localnet", "1")
-		if after := w.nft(w.NodeA.Host, "list ruleset"); after != before {
+		if after := w.rules(w.NodeA); after != before {
 			w.Errorf("check and init left rules:\n%s", after)
 		}
 
@@ -64,7 +64,8 @@ func TestCheckInitAndCleanup(t *testing.T) {
 		w.disconnect(w.NodeA)
 		run("cleanup")
 		run("cleanup")
-		if after := w.nft(w.NodeA.Host, "list ruleset"); after != before {
+		// The kubelet shares the guard that route_localnet calls for.
+		if after := without("KUBE-FIREWALL", w.rules(w.NodeA)); after != before {
 			w.Errorf("cleanup left:\n%s", after)
 		}
 		if out, err := w.NodeA.Run(command(append([]string{"check"}, w.flags(w.NodeA)...)...)); err == nil || !strings.Contains(out, "FAIL  API server") {
@@ -90,7 +91,7 @@ ports: [{port: 8080}]
 endpoints: [{addresses: [%q]}]
 `
 	inBothFamilies(t, func(w *world) {
-		w.departs("needs an API server")
+		w.modern("--manifests")
 		file, frontend := filepath.Join(w.TempDir(), "web.yaml"), w.at(testbed.Services.At(10), servicePort)
 		// Old tools wrote addresses in forms that the API still accepts.
 		written := map[cluster.Family]string{cluster.IPv4: "010.096.000.010", cluster.IPv6: "FD00:0096:0::000A"}[w.family]
@@ -114,7 +115,7 @@ endpoints: [{addresses: [%q]}]
 
 func TestCredentialsOfAPod(t *testing.T) {
 	w := newWorld(t, cluster.IPv4)
-	w.departs("ignores them when it is told the server")
+	w.modern("way to name the server and still use them")
 	unmount, err := api.MountAccount()
 	w.must(err)
 	defer func() { w.must(unmount()) }()
@@ -126,7 +127,8 @@ func TestCredentialsOfAPod(t *testing.T) {
 
 func TestFailedStartNamesItsRemedyAndWritesNothing(t *testing.T) {
 	w := newWorld(t, cluster.IPv4)
-	w.departs("words these differently")
+	w.modern("such messages")
+	before := w.rules(w.NodeA)
 	fails := func(cmd *exec.Cmd, want string) {
 		w.Helper()
 		if out, err := w.NodeA.Run(cmd); cmd.ProcessState.ExitCode() != 1 || !strings.Contains(out, want) {
@@ -144,7 +146,7 @@ func TestFailedStartNamesItsRemedyAndWritesNothing(t *testing.T) {
 	powerless.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWUSER}
 	fails(powerless, "CAP_NET_ADMIN")
 
-	if rules := w.nft(w.NodeA.Host, "list ruleset"); rules != "" {
+	if rules := w.rules(w.NodeA); rules != before {
 		w.Errorf("the kernel has rules:\n%s", rules)
 	}
 }

@@ -1,35 +1,102 @@
-//go:build linux && upstream
+//go:build linux
 
 package conformance
 
 import (
 	"os/exec"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 )
 
+// succession runs proxies on node-a one after another, under load, and checks
+// that each serves all and leaves nothing stale in a packet's way.
+func (w *world) succession(after func(), proxies ...func(flags ...string) *exec.Cmd) {
+	w.Helper()
+	steady := w.service("steady", externalIP(w.Outside.In(w.family))).on(w.a1)
+	web := w.service("web", exposed, affinity(600)).on(w.a1)
+	for _, proxy := range proxies {
+		gone := w.service("gone").on(w.a1)
+		w.underLoad(w.at(w.Outside.Pair, servicePort), func() {
+			w.stop(w.NodeA, syscall.SIGTERM)
+			gone.remove()
+			w.launch(w.NodeA, proxy(w.flags(w.NodeA)...))
+			w.settle()
+			w.settle() // what follows the first sync has ended too
+		})
+		w.from(w.a3).to(gone.clusterIP()).isDropped()
+		w.fromAnyone().to(web.on(w.b1).frontends()...).reaches(w.b1)
+		w.fromAnyone().to(web.on(w.a2).frontends()...).reaches(w.a2)
+		w.from(w.a3).to(steady.clusterIP()).reaches(w.a1)
+		after()
+	}
+}
+
+func (w *world) theirs(flags ...string) *exec.Cmd {
+	return upstreamCommand(w.peer(), inOldFlags(*backend, flags...)...)
+}
+
+func ours(flags ...string) *exec.Cmd { return ourBackend(*backend, flags...) }
+
+// sharedRules lists the rules in the iptables chains that belong to no one program.
+func (w *world) sharedRules() (rules []string) {
+	for line := range strings.Lines(w.rules(w.NodeA)) {
+		if words := strings.Fields(line); len(words) > 3 && words[2] == "-A" && (words[3] == "KUBE-FIREWALL" || !strings.HasPrefix(words[3], "KUBE-")) {
+			rules = append(rules, line)
+		}
+	}
+	return rules
+}
+
 // An operator must be able to change to this proxy, and back, with no manual step.
 func TestTakingOverFromUpstreamAndHandingBack(t *testing.T) {
-	if *upstream == "" {
-		t.Fatal("the build tag upstream needs the flag -upstream")
-	}
-	theirs := func(flags ...string) *exec.Cmd { return upstreamCommand(*upstream, flags...) }
 	inBothFamilies(t, func(w *world) {
-		w.start()
-		steady := w.service("steady", externalIP(w.Outside.In(w.family))).on(w.a1)
-		web := w.service("web", exposed, affinity(600)).on(w.a1)
-		for _, proxy := range []func(...string) *exec.Cmd{ourCommand, theirs, ourCommand, theirs} {
-			gone := w.service("gone").on(w.a1)
-			w.underLoad(w.at(w.Outside.Pair, servicePort), func() {
-				w.stop(w.NodeA, syscall.SIGTERM)
-				gone.remove()
-				w.launch(w.NodeA, proxy(w.flags(w.NodeA)...))
-				w.settle()
-			})
-			w.from(w.a3).to(gone.clusterIP()).isDropped()
-			w.fromAnyone().to(web.on(w.b1).frontends()...).reaches(w.b1)
-			w.fromAnyone().to(web.on(w.a2).frontends()...).reaches(w.a2)
-			w.from(w.a3).to(steady.clusterIP()).reaches(w.a1)
+		// Both write the loopback guard, if the mode has one.
+		with := func(proxy func(...string) *exec.Cmd) func(...string) *exec.Cmd {
+			if *backend != iptables {
+				return proxy
+			}
+			return func(flags ...string) *exec.Cmd {
+				return proxy(append(flags, "--nodeport-addresses=0.0.0.0/0,::/0,127.0.0.0/8,::1/128")...)
+			}
 		}
+		w.launch(w.NodeA, with(w.theirs)(w.flags(w.NodeA)...))
+		w.settle()
+		hooks := w.sharedRules()
+		w.succession(func() {
+			if now := w.sharedRules(); !slices.Equal(now, hooks) {
+				w.Fatalf("the hooks were\n%s\nand are\n%s", hooks, now)
+			}
+		}, with(ours), with(w.theirs), with(ours))
+	})
+}
+
+func TestClientsKeepTheirEndpointsFromUpstreamAndBack(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.only(iptables)
+		w.launch(w.NodeA, w.theirs(w.flags(w.NodeA)...))
+		web, crowd := w.service("web", affinity(600)).on(w.a1, w.a2), w.crowd()
+		first := crowd.pins(web.clusterIP())
+		for _, proxy := range []func(...string) *exec.Cmd{ours, w.theirs} {
+			w.stop(w.NodeA, syscall.SIGTERM)
+			w.launch(w.NodeA, proxy(w.flags(w.NodeA)...))
+			w.settle()
+			crowd.keeps(first, web.clusterIP(), "a change of program")
+		}
+	})
+}
+
+func TestChangeOfMode(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.departs("removes the old mode's rules before it has new ones")
+		other := map[string]string{nftables: iptables, iptables: nftables}[*backend]
+		w.launch(w.NodeA, ourBackend(other, w.flags(w.NodeA)...))
+		w.succession(func() {
+			rules := w.rules(w.NodeA)
+			if strings.Contains(rules, "table ip") != (*backend == nftables) || strings.Contains(without("HINT", rules), "KUBE-") != (*backend == iptables) {
+				w.Errorf("rules of %s are left:\n%.3000s", other, rules)
+			}
+		}, ours)
 	})
 }

@@ -51,6 +51,9 @@ func newWorld(t *testing.T, family cluster.Family) *world {
 	for _, node := range w.nodes() {
 		w.create(w.nodeObject(node))
 		w.connect(node)
+		if *backend == iptables { // as the kubelet would
+			w.iptables(node.Host, cluster.IPv4, "-t mangle -N KUBE-IPTABLES-HINT")
+		}
 	}
 	return w
 }
@@ -89,6 +92,30 @@ func (w *world) departs(how string) {
 	w.Helper()
 	if *upstream != "" {
 		w.Skip("intended departure: upstream " + how)
+	}
+}
+
+// modern marks the rest of a scenario as about something that only the
+// per-backend names have.
+func (w *world) modern(what string) {
+	w.Helper()
+	if oldFlags() {
+		w.Skip("the old command has no " + what)
+	}
+}
+
+// only marks a scenario as about one backend's own feature.
+func (w *world) only(name string) {
+	w.Helper()
+	if *backend != name {
+		w.Skip("only for " + name)
+	}
+}
+
+func (w *world) onlyDropIn() {
+	w.Helper()
+	if !oldFlags() {
+		w.Skip("only for the old command")
 	}
 }
 
@@ -204,21 +231,6 @@ func (w *world) logs(node *testbed.Node, text string) {
 		}
 		return nil
 	})
-}
-
-// nft runs a script on a host, as some other program would.
-func (w *world) nft(h *testbed.Host, script string) string {
-	w.Helper()
-	path, err := testbed.Tool("nft")
-	testbed.Require(w, err)
-	out, err := h.Run(exec.Command(path, script))
-	w.must(err)
-	return out
-}
-
-// ip is nft's word for the family under test.
-func (w *world) ip() string {
-	return map[cluster.Family]string{cluster.IPv4: "ip", cluster.IPv6: "ip6"}[w.family]
 }
 
 func wrap(err error, doing string) error {

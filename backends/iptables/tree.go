@@ -39,7 +39,7 @@ type tree struct {
 type branch struct {
 	span     span
 	children [2]*branch // both nil in a leaf
-	entries  []entry  // in a leaf, in order
+	entries  []entry    // in a leaf, in order
 
 	stale  bool
 	size   int    // the number of its rules

@@ -9,6 +9,8 @@ type Quirks struct {
 	// RelayLoopback serves loopback NodePorts by the TCP relay alone, and
 	// rejects the connections to them that it does not relay.
 	RelayLoopback bool
+	// NoRelayMetrics leaves the number of relays out of the metrics.
+	NoRelayMetrics bool
 	// RetryListen carries on when the health or metrics port cannot be opened,
 	// and keeps trying.
 	RetryListen bool

@@ -104,6 +104,7 @@ func (l *loop) sync(ctx context.Context, c cluster.Changes, triggers []source.Tr
 	}
 	l.reportServices(update.Changes)
 	l.reportNode(update.Plan)
+	l.reportRelays()
 	l.removeOtherModes(update.Plan)
 }
 

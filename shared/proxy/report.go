@@ -56,6 +56,15 @@ func (l *loop) reportNode(p *plan.Plan) {
 	l.warned = amiss
 }
 
+func (l *loop) reportRelays() {
+	if l.config.Quirks.NoRelayMetrics {
+		return
+	}
+	for _, lane := range l.lanes {
+		metrics.RelayListeners.WithLabelValues(lane.family.String()).Set(float64(lane.relays.Listening()))
+	}
+}
+
 // observeWrite records one call of the backend, failed or not.
 func (l *lane) observeWrite(u Update, started time.Time) {
 	took, kind := time.Since(started), metrics.PartialSyncDuration

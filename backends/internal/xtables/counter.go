@@ -42,19 +42,22 @@ func (c Counter) Delete() error {
 	return err
 }
 
-// Packets returns the count.
+// Packets returns the count. It asks for all counters, since the answer about
+// one is marked as the start of a list that never ends.
 func (c Counter) Packets() (uint64, error) {
-	replies, err := ask(request(counterGet, 0, unix.AF_UNSPEC, text(counterName, string(c))))
+	replies, err := ask(request(counterGet, netlink.Dump, unix.AF_UNSPEC))
 	if err != nil {
 		return 0, fmt.Errorf("cannot read the counter %s: %w", c, err)
 	}
 	for _, reply := range replies {
 		attributes, _ := netlink.UnmarshalAttributes(reply.Data[min(4, len(reply.Data)):]) // reported below
+		fields := map[uint16][]byte{}
 		for _, a := range attributes {
-			if a.Type == counterPackets && len(a.Data) == 8 {
-				return binary.BigEndian.Uint64(a.Data), nil
-			}
+			fields[a.Type] = a.Data
+		}
+		if unix.ByteSliceToString(fields[counterName]) == string(c) && len(fields[counterPackets]) == 8 {
+			return binary.BigEndian.Uint64(fields[counterPackets]), nil
 		}
 	}
-	return 0, fmt.Errorf("the kernel's answer about the counter %s holds no count", c)
+	return 0, fmt.Errorf("something has deleted the counter %s", c)
 }

@@ -3,10 +3,12 @@
 package xtables
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -52,7 +54,8 @@ func ask(requests ...netlink.Message) ([]netlink.Message, error) {
 		return nil, err
 	}
 	defer conn.Close()
-	if _, err := conn.SendMessages(requests); err != nil {
+	_, err = conn.SendMessages(requests)
+	if err := cmp.Or(err, conn.SetReadDeadline(time.Now().Add(10*time.Second))); err != nil {
 		return nil, err
 	}
 	return conn.Receive()

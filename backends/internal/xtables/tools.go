@@ -5,6 +5,7 @@ package xtables
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"runtime"
@@ -64,10 +65,24 @@ func variantOf(program string) Variant {
 
 func (t *Tools) restore(ctx context.Context, script []byte, flags ...string) (warnings string, err error) {
 	_, warnings, err = run(ctx, t.restorePath, script, append(flags, "--noflush", "--wait="+lockWait)...)
-	if err != nil {
-		err = fmt.Errorf("%w%s", err, blamedLine(warnings, script))
+	switch {
+	case err == nil || errors.Is(err, ErrDenied):
+		return warnings, err
+	case !t.privileged(): // iptables-legacy would say only that it cannot open the table
+		return warnings, fmt.Errorf("%w; %w", err, ErrDenied)
 	}
-	return warnings, err
+	return warnings, fmt.Errorf("%w%s", err, blamedLine(warnings, script))
+}
+
+func (t *Tools) privileged() bool {
+	if _, err := nftHoldsAny(t.Family, "filter", []string{"INPUT"}); err != nil || t.Variant == config.IPTablesNFT {
+		return err == nil
+	}
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_RAW|syscall.SOCK_CLOEXEC, syscall.IPPROTO_RAW)
+	if err == nil {
+		_ = syscall.Close(socket) // it was never used
+	}
+	return !errors.Is(err, syscall.EPERM)
 }
 
 // save lists one table or, given "", all that exist.

@@ -26,7 +26,7 @@ var (
 		"Time taken by each sync that wrote only changes.", doubling)
 	ProgrammingDuration = histogram("network_programming_duration_seconds",
 		"Time from the change behind an EndpointSlice to the end of the sync that carried it.",
-		slices.Concat([]float64{0.25, 0.5},
+		slices.Concat([]float64{0, 0.25, 0.5},
 			metrics.LinearBuckets(1, 1, 59), metrics.LinearBuckets(60, 5, 12), metrics.LinearBuckets(120, 30, 7)))
 	LastSync = gaugeVec("sync_proxy_rules_last_timestamp_seconds",
 		"When a sync last succeeded.", family)

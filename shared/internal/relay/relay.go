@@ -56,8 +56,10 @@ func (s *Set) Update(changes []plan.Change) {
 	for addr, r := range s.unbound {
 		s.listen(addr, r)
 	}
-	metrics.RelayListeners.WithLabelValues(s.family.String()).Set(float64(len(s.relays) - len(s.unbound)))
 }
+
+// Listening counts the relays that have their port.
+func (s *Set) Listening() int { return len(s.relays) - len(s.unbound) }
 
 // Close stops accepting connections.
 func (s *Set) Close() {

@@ -1,0 +1,124 @@
+//go:build linux
+
+package conformance
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+// The backends.
+const (
+	nftables = "nftables"
+	iptables = "iptables"
+)
+
+// able says what the backend under test is held to.
+func able() plan.Capabilities {
+	return map[string]plan.Capabilities{
+		nftables: {RejectsWrongPort: true, DropsUnassigned: true},
+		iptables: {},
+	}[*backend]
+}
+
+var failureCounters = map[string]string{
+	nftables: "kubeproxy_sync_proxy_rules_nftables_sync_failures_total",
+	iptables: "kubeproxy_sync_proxy_rules_iptables_restore_failures_total",
+}
+
+// oldFlags is true if the proxy under test is upstream's, or our drop-in for it.
+func oldFlags() bool { return *dropIn || *upstream != "" }
+
+// command returns the proxy under test. Scenarios give it the modern flags.
+func command(flags ...string) *exec.Cmd {
+	if *upstream != "" {
+		return upstreamCommand(*upstream, inOldFlags(*backend, flags...)...)
+	}
+	return ourBackend(*backend, flags...)
+}
+
+func ourBackend(name string, flags ...string) *exec.Cmd {
+	if *dropIn {
+		return ourCommand("kube-proxy", inOldFlags(name, flags...)...)
+	}
+	return ourCommand("kube-proxy-"+name, flags...)
+}
+
+// oldCommand takes the old flags as they are.
+func oldCommand(args ...string) *exec.Cmd {
+	if *upstream != "" {
+		return upstreamCommand(*upstream, args...)
+	}
+	return ourCommand("kube-proxy", args...)
+}
+
+func ourCommand(name string, args ...string) *exec.Cmd {
+	cmd := exec.Command(testbed.Executable(), args...)
+	cmd.Args[0] = name
+	cmd.Env = append(os.Environ(), "GORACE=halt_on_error=1 atexit_sleep_ms=0")
+	return cmd
+}
+
+func upstreamCommand(path string, args ...string) *exec.Cmd {
+	cmd := exec.Command(path, args...)
+	cmd.Env = append(os.Environ(), "PATH="+plainIPTables()+":"+os.Getenv("PATH"))
+	return cmd
+}
+
+// plainIPTables returns a directory in which the plain names stand for the
+// variant under test, as they do in upstream's image.
+var plainIPTables = sync.OnceValue(func() string {
+	dir := filepath.Dir(api.Kubeconfig()) // it goes with the API server
+	for _, stem := range []string{"iptables", "ip6tables"} {
+		for _, suffix := range []string{"", "-save", "-restore"} {
+			script := fmt.Sprintf("#!/bin/sh\nexec %s-%s%s \"$@\"\n", stem, *variant, suffix)
+			if err := os.WriteFile(filepath.Join(dir, stem+suffix), []byte(script), 0o700); err != nil {
+				panic(err)
+			}
+		}
+	}
+	return dir
+})
+
+var oldSpelling = strings.NewReplacer(
+	"--node-name=", "--hostname-override=",
+	"--node-ips=", "--bind-address=",
+	"--cluster-cidrs=", "--cluster-cidr=",
+	"--detect-local=None", "--detect-local-mode=ClusterCIDR",
+	"--detect-local=", "--detect-local-mode=",
+	"--bridge-interface=", "--pod-bridge-interface=",
+	"--interface-name-prefix=", "--pod-interface-name-prefix=",
+	"--masquerade-bit=", "--iptables-masquerade-bit=",
+	"--log-format=", "--logging-format=",
+	"--sync-period=", "--iptables-sync-period=",
+)
+
+// inOldFlags asks the old command for what the modern flags mean, defaults included.
+func inOldFlags(mode string, flags ...string) []string {
+	args, addresses := []string{"--proxy-mode=" + mode, "--iptables-min-sync-period=1ms"}, "primary"
+	for _, f := range flags {
+		if list, ok := strings.CutPrefix(f, "--nodeport-addresses="); ok {
+			addresses = list
+		} else {
+			args = append(args, oldSpelling.Replace(f))
+		}
+	}
+	loopback := strings.Contains(addresses, "localhost") || strings.Contains(addresses, "127.")
+	if mode == iptables {
+		args = append(args, fmt.Sprint("--iptables-localhost-nodeports=", loopback))
+	} else if loopback {
+		args = append(args, "--feature-gates=KubeProxyNFTablesLocalhostNodePorts=true")
+	}
+	if *upstream != "" { // 1.34 has only the keyword primary, and that must stand alone
+		addresses = strings.NewReplacer("all", "0.0.0.0/0,::/0", "primary,localhost", testbed.LAN.String()+",127.0.0.0/8",
+			"localhost", "127.0.0.0/8,::1/128").Replace(addresses)
+	}
+	return append(args, "--nodeport-addresses="+addresses)
+}

@@ -1,0 +1,151 @@
+//go:build linux
+
+package conformance
+
+import (
+	"encoding/binary"
+	"errors"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+func TestServicesPassAHostThatDropsByDefault(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.only(iptables)
+		w.iptables(w.NodeA.Host, w.family, "-P FORWARD DROP")
+		w.iptables(w.NodeA.Host, w.family, "-A INPUT -p tcp --dport 30000:32767 -j DROP")
+		w.start()
+		web := w.service("web", exposed).on(w.a1, w.b1)
+		w.from(w.Outside).to(web.frontends()...).by(cluster.TCP, cluster.UDP).reaches(w.a1, w.b1)
+		w.from(w.Outside).to(w.at(w.a1.Pair, testbed.EchoPort)).isDropped()
+
+		local := w.service("local", exposed, externalLocal).on(w.a1)
+		probe := w.at(w.NodeA.Pair, local.healthPort())
+		w.answersWith(w.Outside, probe, "/", 200)
+		local.remove()
+		w.from(w.Outside).to(probe).by(cluster.TCP).isDropped()
+	})
+}
+
+func TestSourceRangesHoldWhenAnotherProgramAcceptsFirst(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.start()
+		web := w.service("web", exposed, sourceRanges(testbed.Alone(w.a3.In(w.family)).String())).on(w.a1)
+		w.iptables(w.NodeA.Host, w.family, "-I FORWARD -d "+w.NodeA.PodCIDRs.In(w.family).String()+" -j ACCEPT")
+		w.from(w.a3).to(web.vip()).reaches(w.a1)
+		w.from(w.Outside, w.a2).to(web.vip()).isDropped()
+	})
+}
+
+// tap reads and forges the TCP segments of a host.
+type tap struct {
+	w *world
+	*net.IPConn
+	addr netip.Addr
+}
+
+func (w *world) tap(h *testbed.Host) tap {
+	t := tap{w: w, addr: h.In(w.family)}
+	w.must(h.Do(func() (err error) {
+		t.IPConn, err = net.ListenIP(map[cluster.Family]string{cluster.IPv4: "ip4:tcp", cluster.IPv6: "ip6:tcp"}[w.family], &net.IPAddr{IP: t.addr.AsSlice()})
+		return err
+	}))
+	w.Cleanup(func() { _ = t.Close() })
+	return t
+}
+
+const strayText = "stray!"
+
+// next returns the next segment that carries data, or nil after a silence.
+func (t tap) next() (segment []byte, from netip.Addr) {
+	t.w.must(t.SetReadDeadline(time.Now().Add(silence())))
+	for {
+		segment = make([]byte, 1500)
+		n, source, err := t.ReadFromIP(segment)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			return nil, from
+		}
+		t.w.must(err)
+		if from, _ = netip.AddrFromSlice(source.IP); n > int(segment[12]>>4)*4 {
+			return segment[:n], from.Unmap()
+		}
+	}
+}
+
+// sendStray answers the next segment with one that is far out of the window.
+// Its acknowledgement is right, so a reset that it draws is believed.
+func (t tap) sendStray() {
+	t.w.Helper()
+	seen, peer := t.next()
+	if seen == nil {
+		t.w.Fatal("no segment has arrived")
+	}
+	number := binary.BigEndian
+	length := len(seen) - int(seen[12]>>4)*4
+	stray := slices.Concat(seen[2:4], seen[0:2])
+	stray = number.AppendUint32(stray, number.Uint32(seen[8:])+1<<30)
+	stray = number.AppendUint32(stray, number.Uint32(seen[4:])+uint32(length))
+	const headerWords, ack = 5 << 4, 0x10
+	stray = append(append(stray, headerWords, ack, 0xff, 0xff, 0, 0, 0, 0), strayText...)
+
+	sum := uint32(cluster.TCP) + uint32(len(stray))
+	for word := range slices.Chunk(slices.Concat(t.addr.AsSlice(), peer.AsSlice(), stray), 2) {
+		sum += uint32(number.Uint16(word))
+	}
+	number.PutUint16(stray[16:], ^uint16(sum%0xffff))
+	_, err := t.WriteToIP(stray, &net.IPAddr{IP: peer.AsSlice()})
+	t.w.must(err)
+}
+
+// sawStray also gives a reset the time to do its harm.
+func (t tap) sawStray() (saw bool) {
+	for segment, _ := t.next(); segment != nil; segment, _ = t.next() {
+		saw = saw || string(segment[len(segment)-min(len(segment), len(strayText)):]) == strayText
+	}
+	return saw
+}
+
+func TestSegmentOutOfWindowResetsNoConnection(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.only(iptables)
+		w.start("--sync-period=1h")
+		web := w.service("web", exposed).on(w.a1)
+		// upset has one end of a new connection send a stray segment.
+		upset := func(client *testbed.Host, to netip.AddrPort, server, sender *testbed.Host) (f flow, arrived bool) {
+			w.Helper()
+			sending, receiving := w.tap(sender), w.tap(map[bool]*testbed.Host{true: client, false: server}[sender == server])
+			f = w.open(client, to, cluster.TCP).staysWith(server)
+			sending.sendStray()
+			return f, receiving.sawStray()
+		}
+		f, _ := upset(w.a3, web.clusterIP(), w.a1, w.a1)
+		f.staysWith(w.a1)
+		w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", 200, "\nkubeproxy_iptables_ct_state_invalid_dropped_packets_total 1\n")
+
+		w.departs("drops every invalid packet that it forwards, and none that is for the node")
+		for _, sender := range []*testbed.Host{w.a1, w.Outside} {
+			f, _ = upset(w.Outside, web.nodePort(w.NodeA.Pair), w.a1, sender)
+			f.staysWith(w.a1)
+		}
+		for _, sender := range []*testbed.Host{w.a2, w.a3} {
+			if _, arrived := upset(w.a3, w.at(w.a2.Pair, testbed.EchoPort), w.a2, sender); !arrived {
+				w.Errorf("a segment from %s was dropped, although it has nothing to do with Services", sender.Name)
+			}
+		}
+
+		w.iptables(w.NodeA.Host, w.family, "-F KUBE-PROXY-INVALID")
+		for _, sender := range []*testbed.Host{w.a1, w.Outside} {
+			f, _ = upset(w.Outside, web.nodePort(w.NodeA.Pair), w.a1, sender)
+			if _, err := f.Ask(); err == nil {
+				w.Errorf("even without the rules, a segment from %s does no harm", sender.Name)
+			}
+		}
+	})
+}

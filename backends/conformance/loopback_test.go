@@ -1,0 +1,141 @@
+//go:build linux
+
+package conformance
+
+import (
+	"fmt"
+	"net/netip"
+	"testing"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+// loopbackService is how NodePorts on a loopback address are served, if asked for.
+type loopbackService int
+
+const (
+	notAtAll loopbackService = iota
+	byKernel
+	byRelay
+)
+
+// loopbackIn holds the old command to just what upstream serves.
+func loopbackIn(family cluster.Family) loopbackService {
+	switch {
+	case oldFlags() && *backend == nftables:
+		return byRelay
+	case family == cluster.IPv4:
+		return byKernel
+	case oldFlags():
+		return notAtAll
+	}
+	return byRelay
+}
+
+func (w *world) startWithLoopback(addresses string) {
+	w.Helper()
+	if *backend == nftables {
+		w.departs("has no loopback NodePorts in this mode")
+	}
+	w.start("--nodeport-addresses=" + addresses)
+}
+
+func TestNodePortsOnLoopback(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.startWithLoopback("primary,localhost")
+		web := w.service("web", nodePort).on(w.a1, w.b1)
+		w.from(w.Outside).to(web.nodePort(w.NodeA.Pair)).reaches(w.a1, w.b1)
+		local := w.from(w.NodeA.Host).to(web.nodePort(loopback))
+		switch loopbackIn(w.family) {
+		case notAtAll:
+			local.isClosed()
+			return
+		case byRelay:
+			local.by(cluster.UDP).isRefused()
+			local = local.by(cluster.TCP).soon()
+		case byKernel:
+			local = local.as(loopback)
+		}
+		local.reaches(w.a1, w.b1).masqueraded()
+
+		web.on(w.b2)
+		local.reaches(w.b2)
+		web.on()
+		local.isRefused()
+	})
+}
+
+func TestRelayFollowsPolicyAndAffinity(t *testing.T) {
+	w := newWorld(t, cluster.IPv6)
+	if loopbackIn(w.family) != byRelay {
+		w.modern("relay in this mode")
+	}
+	w.startWithLoopback("localhost")
+	web := w.service("web", nodePort, externalLocal).on(w.a1, w.a2, w.b1)
+	local := w.from(w.NodeA.Host).to(web.nodePort(loopback)).by(cluster.TCP).soon()
+	local.reaches(w.a1, w.a2)
+
+	web.on(w.a1)
+	local.reaches(w.a1)
+	open := w.open(w.NodeA.Host, web.nodePort(loopback), cluster.TCP).staysWith(w.a1)
+	web.on(w.b1)
+	local.isRefused()
+	open.staysWith(w.a1)
+
+	web.change(affinity(60)).on(w.a1, w.a2)
+	w.settle() // the relay follows the rules
+	w.pinOf(w.NodeA.Host, web.nodePort(loopback), cluster.TCP)
+}
+
+func TestNeighbourCannotReachLoopback(t *testing.T) {
+	w := newWorld(t, cluster.IPv4)
+	// The neighbour sends 127.0.0.2 to node-a instead of keeping it.
+	secret := netip.MustParseAddrPort("127.0.0.2:7000")
+	w.must(w.NodeA.ServeAt(secret))
+	w.must(w.Outside.Sysctl("ipv4/conf/all/route_localnet", "1"))
+	w.must(w.Outside.SendLoopbackTo(secret.Addr(), w.NodeA.V4))
+	neighbour := w.from(w.Outside).by(cluster.TCP, cluster.UDP)
+	w.must(w.NodeA.Sysctl("ipv4/conf/all/route_localnet", "1"))
+	neighbour.to(secret).reaches(w.NodeA.Host) // with no guard, the attack works
+	w.must(w.NodeA.Sysctl("ipv4/conf/all/route_localnet", "0"))
+
+	w.startWithLoopback("localhost")
+	web := w.service("web", nodePort).on(w.a1)
+	w.sysctlIs(w.NodeA, "ipv4/conf/all/route_localnet", map[loopbackService]string{byKernel: "1", byRelay: "0"}[loopbackIn(w.family)])
+	neighbour.to(secret, netip.AddrPortFrom(secret.Addr(), web.nodePort(loopback).Port())).isDropped()
+	w.from(w.NodeA.Host).to(secret).by(cluster.TCP).reaches(w.NodeA.Host)
+
+	// The setting stays when the NodePorts go, so the guard must too.
+	w.restart(w.NodeA)
+	neighbour.to(secret).isDropped()
+}
+
+func TestLoopbackNodePortsAreCounted(t *testing.T) {
+	w := newWorld(t, cluster.IPv4)
+	w.only(iptables)
+	w.startWithLoopback("primary,localhost")
+	web := w.service("web", nodePort).on(w.a1)
+	w.from(w.NodeA.Host).to(web.nodePort(w.NodeA.Pair)).reaches(w.a1)
+	w.from(w.NodeA.Host).to(w.at(loopback, 31999)).isClosed()
+	w.open(w.NodeA.Host, web.nodePort(loopback), cluster.TCP).staysWith(w.a1).staysWith(w.a1)
+	w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", 200, "\nkubeproxy_iptables_localhost_nodeports_accepted_packets_total 1\n")
+}
+
+func TestUnrelayedLoopbackNodePortsAreRejectedAndCounted(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.only(nftables)
+		w.onlyDropIn()
+		w.departs("has no such gate")
+		w.start("--feature-gates=KubeProxyNFTablesLocalhostNodePorts=true")
+		at := w.service("web", nodePort).on(w.a1).nodePort(loopback)
+		w.must(w.NodeA.ServeAt(at)) // so that only the rule refuses
+		w.must(w.NodeA.ServeAt(w.at(loopback, testbed.EchoPort)))
+		w.from(w.NodeA.Host).to(w.at(loopback, testbed.EchoPort)).by(cluster.TCP).reaches(w.NodeA.Host)
+		w.from(w.NodeA.Host).to(at).isClosed()
+		for protocol, want := range map[cluster.Protocol]int{cluster.TCP: 1, cluster.UDP: 1, cluster.SCTP: 0} {
+			w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", 200,
+				fmt.Sprintf("\nkubeproxy_nftables_localhost_nodeport_rejected_packets_total{ip_family=%q,protocol=%q} %d\n", w.family, protocol, want))
+		}
+	})
+}
