@@ -3,6 +3,7 @@ package legacy
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -51,11 +52,27 @@ func (c Command) Run(ctx context.Context, args []string) int {
 	}
 	defer klog.Flush()
 	logFindings(findings)
-	if err = c.act(ctx, o); err != nil && o.Config.Logging.Format == logsapi.JSONLogFormat {
+	if err = inOldWords(c.act(ctx, o)); err != nil && o.Config.Logging.Format == logsapi.JSONLogFormat {
 		klog.ErrorS(err, "Stopping") // a JSON log must hold no other text
 		return exitFailure
 	}
 	return c.exit(err)
+}
+
+// oldWords respells the remedies in the core's errors, which name modern options.
+var oldWords = strings.NewReplacer(
+	"--health-address", "--healthz-bind-address",
+	"--metrics-address", "--metrics-bind-address",
+	"another address or off", "another address",
+	"give --kubeconfig, or --manifests to run without a cluster", "set clientConnection.kubeconfig or, with no --config, give --kubeconfig",
+	"run the init command", "run --init-only",
+)
+
+func inOldWords(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(oldWords.Replace(err.Error()))
 }
 
 func platform() options.Platform {

@@ -124,7 +124,8 @@ func TestDropInWithItsHealthPortTaken(t *testing.T) {
 		return err
 	}))
 	strict := command(w.flags(w.NodeA, "--bind-address-hard-fail")...)
-	if out, _ := w.NodeA.Run(strict); strict.ProcessState.ExitCode() != 1 {
+	out, _ := w.NodeA.Run(strict)
+	if strict.ProcessState.ExitCode() != 1 {
 		w.Errorf("with a hard failure asked for, got %s: %s", strict.ProcessState, out)
 	}
 
@@ -134,6 +135,9 @@ func TestDropInWithItsHealthPortTaken(t *testing.T) {
 	w.answersWith(w.Outside, w.at(w.NodeA.Pair, healthPort), "/healthz", 200)
 	w.departs("may exit before its event is sent")
 	w.hasEvent(metav1.NamespaceDefault, w.NodeA.Name, "FailedToStartProxierHealthcheck", "in use")
+	if !strings.Contains(out, "--healthz-bind-address") {
+		w.Errorf("the error does not name the old flag: %s", out)
+	}
 }
 
 func TestDropInRefusesPodRangesOfAFamilyThatTheHostLacks(t *testing.T) {

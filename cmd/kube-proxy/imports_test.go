@@ -13,7 +13,7 @@ const module = "github.com/kubeproxy/kube-proxy/"
 // list returns the lines of "go list" for each operating system.
 func list(t *testing.T, args ...string) (lines []string) {
 	for _, system := range []string{"linux", "windows"} {
-		cmd := exec.Command("go", append([]string{"list", "-tags=upstream"}, args...)...)
+		cmd := exec.Command("go", append([]string{"list"}, args...)...)
 		cmd.Env, cmd.Stderr = append(os.Environ(), "GOOS="+system, "CGO_ENABLED=0"), os.Stderr
 		out, err := cmd.Output()
 		if err != nil || len(out) == 0 {
@@ -57,7 +57,7 @@ func TestImportRules(t *testing.T) {
 }
 
 func TestWhatTheProductMustNotLink(t *testing.T) {
-	barred := []string{module + "shared/testbed", module + "shared/cluster/clustertest", "k8s.io/kubernetes", "k8s.io/client-go/kubernetes"}
+	barred := []string{module + "shared/testbed", module + "backends/internal/backendtest", module + "shared/cluster/clustertest", "k8s.io/kubernetes", "k8s.io/client-go/kubernetes"}
 	for _, path := range list(t, "-deps", ".") {
 		if slices.ContainsFunc(barred, func(dir string) bool { return within(path, dir) }) {
 			t.Errorf("the executable links %s", path)

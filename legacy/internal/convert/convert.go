@@ -84,6 +84,7 @@ func (v *converter) quirks() config.Quirks {
 	return config.Quirks{
 		OpenUnlistedFamily: true,
 		RelayLoopback:      v.relaysLoopback(),
+		NoRelayMetrics:     !v.relaysLoopback(),
 		RetryListen:        !v.Config.BindAddressHardFail,
 		Client: config.Client{
 			Anonymous:          v.Master != "" && client.Kubeconfig == "",

@@ -66,7 +66,7 @@ func plainDefaults() *config.Config {
 	c := config.Default()
 	c.NodeName, c.DetectLocal, c.MinSyncPeriod = "host", config.NoDetector, time.Second
 	c.NodePortAddresses = []config.AddressChoice{{Range: everyIPv4}, {Range: loopbackIPv4}, {Range: everyIPv6}}
-	c.Quirks = config.Quirks{OpenUnlistedFamily: true, RetryListen: true,
+	c.Quirks = config.Quirks{OpenUnlistedFamily: true, NoRelayMetrics: true, RetryListen: true,
 		Client: config.Client{ContentType: "application/vnd.kubernetes.protobuf", QPS: 5, Burst: 10}}
 	return c
 }
@@ -105,7 +105,9 @@ func TestSettings(t *testing.T) {
 		"{mode: nftables, iptables: {masqueradeAll: true}, nftables: {masqueradeBit: 3, syncPeriod: 1m}}": func(c *C) {
 			c.NodePortAddresses, c.MasqueradeBit, c.SyncPeriod = onPrimary, 3, time.Minute
 		},
-		"--proxy-mode=nftables --feature-gates=AllAlpha=true": func(c *C) { c.NodePortAddresses, c.Quirks.RelayLoopback = onPrimary, true },
+		"--proxy-mode=nftables --feature-gates=AllAlpha=true": func(c *C) {
+			c.NodePortAddresses, c.Quirks.RelayLoopback, c.Quirks.NoRelayMetrics = onPrimary, true, false
+		},
 		"{mode: ipvs, nodePortAddresses: [primary], iptables: {masqueradeAll: true}, ipvs: {syncPeriod: 1m}}": func(c *C) {
 			c.NodePortAddresses, c.MasqueradeAll, c.SyncPeriod, c.MinSyncPeriod = onPrimary, true, time.Minute, 0
 		},
