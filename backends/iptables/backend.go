@@ -11,18 +11,19 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
 
 // backend serves one family.
 type backend struct {
-	tools *xtables.Tools
+	tools *xt.Tools
 	dialect
 
 	rules   *ruleset // nil while the kernel's state is unknown
-	hooks   map[string][]xtables.Hook
+	hooks   map[string][]xt.Hook
 	started bool // all rules have been written at least once
 }
 
@@ -77,27 +78,24 @@ func (b *backend) repair(ctx context.Context, p *plan.Plan) error {
 	b.rules = newRuleset(b.dialect, network, tables[0], tables[1])
 	b.rules.fill(p)
 	if b.mangle {
-		tables[2].Set(canaryChain, "")
+		tables[2].Set(chains.Canary, "")
 	}
 	if err := b.commit(ctx, tables...); err != nil || b.started {
 		return err
 	}
 	b.started = true
-	if err := xtables.Remove(ctx, xtables.Other(b.tools.Variant), b.family, claims); err != nil {
+	if err := xt.Remove(ctx, xt.Other(b.tools.Variant), b.family, chains.IPTables); err != nil {
 		klog.ErrorS(err, "Stale rules in the other variant of iptables may still take Service traffic")
 	}
 	return nil
 }
 
-// read returns the tables in the order of claims.
-func (b *backend) read(ctx context.Context, network *plan.Network) (tables []*xtables.Table, _ error) {
-	b.hooks = map[string][]xtables.Hook{}
-	for _, claim := range claims {
-		if claim.Table == mangleClaim.Table && !b.mangle {
+// read returns the tables in the order of the claims.
+func (b *backend) read(ctx context.Context, network *plan.Network) (tables []*xt.Table, _ error) {
+	b.hooks = map[string][]xt.Hook{}
+	for _, claim := range chains.Guarded(chains.IPTables, network) {
+		if claim.Table == "mangle" && !b.mangle {
 			continue
-		}
-		if claim.Table == filterClaim.Table && network.GuardLoopback {
-			claim.Hooks = slices.Concat(claim.Hooks, loopbackGuard)
 		}
 		table, err := b.tools.Read(ctx, claim)
 		if err != nil {
@@ -114,7 +112,7 @@ func (b *backend) prepareCounters(ctx context.Context) error {
 		return nil
 	}
 	err := startCounters(ctx, b.tools)
-	if errors.Is(err, xtables.ErrLocked) {
+	if errors.Is(err, xt.ErrLocked) {
 		return err
 	}
 	if b.counters = err == nil; b.counters {
@@ -128,7 +126,7 @@ func (b *backend) prepareCounters(ctx context.Context) error {
 // verify looks only at the hooks and the top chains, which a flush or a reload
 // of the firewall takes with it.
 func (b *backend) verify(ctx context.Context) error {
-	wanted := map[string][]xtables.Hook{}
+	wanted := map[string][]xt.Hook{}
 	for table, hooks := range b.hooks {
 		wanted[table] = slices.Concat(hooks, b.rules.fixed[table])
 	}
@@ -138,8 +136,8 @@ func (b *backend) verify(ctx context.Context) error {
 	return nil
 }
 
-func (b *backend) commit(ctx context.Context, tables ...*xtables.Table) error {
-	reported := []*xtables.Table{b.rules.nat, b.rules.filter}
+func (b *backend) commit(ctx context.Context, tables ...*xt.Table) error {
+	reported := []*xt.Table{b.rules.nat, b.rules.filter}
 	for _, t := range reported {
 		rulesWritten.WithLabelValues(t.Name(), b.family.String()).Set(float64(t.Pending()))
 	}

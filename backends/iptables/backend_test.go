@@ -15,6 +15,7 @@ import (
 	"k8s.io/component-base/metrics/testutil"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
 	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/cluster/clustertest"
@@ -164,7 +165,7 @@ func TestOtherProgramsRulesStay(t *testing.T) {
 		if s.family == cluster.IPv4 {
 			want = append([]string{
 				"filter -A INPUT -j KUBE-FIREWALL",
-				"filter -A KUBE-FIREWALL" + strings.TrimSuffix(string(loopbackGuard[0].Rule), "\n"),
+				"filter -A KUBE-FIREWALL" + strings.TrimSuffix(string(chains.LoopbackGuard[0].Rule), "\n"),
 				"filter -A OUTPUT -j KUBE-FIREWALL",
 			}, want...)
 		}

@@ -22,7 +22,7 @@
 //
 // # Objects
 //
-// names.go lists what the package owns. It adds rules to the built-in chains
+// Package chains lists what it owns. It adds rules to the built-in chains
 // and to KUBE-FIREWALL, which the kubelet shares, and touches nothing else.
 //
 // # Write order

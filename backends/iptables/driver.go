@@ -7,36 +7,36 @@ import (
 	"os"
 	"strings"
 
-	"k8s.io/klog/v2"
-
-	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
 
-// Driver returns the iptables backend. It picks its variant when it is first
-// opened, and keeps that for the other family.
+// Driver returns the iptables backend.
 func Driver() proxy.Driver {
-	var variant xtables.Variant
+	var choice xt.Choice
 	return proxy.Driver{
-		Mode:         "iptables",
+		Mode:         chains.IPTablesMode,
 		Capabilities: plan.Capabilities{LoopbackNodePorts: true},
 		Open: func(c *config.Config, family cluster.Family) (proxy.Backend, error) {
-			if variant == config.IPTablesAuto {
-				var why string
-				variant, why = xtables.Choose(context.Background(), c.IPTablesVariant)
-				klog.Infof("Using iptables-%s: %s", variant, why)
-			}
-			return open(context.Background(), c, variant, family)
+			return open(context.Background(), c, choice.Variant(c.IPTablesVariant), family)
 		},
 		Cleanup: cleanup,
+		Leave: func(_ *config.Config, successor string) error {
+			if successor == chains.IPVSMode { // it has taken the chains over
+				deleteCounters()
+				return nil
+			}
+			return cleanup()
+		},
 	}
 }
 
-func open(ctx context.Context, c *config.Config, variant xtables.Variant, family cluster.Family) (*backend, error) {
-	tools, err := xtables.Find(variant, family)
+func open(ctx context.Context, c *config.Config, variant xt.Variant, family cluster.Family) (*backend, error) {
+	tools, err := xt.Find(variant, family)
 	if err != nil {
 		return nil, err
 	}
@@ -55,8 +55,9 @@ func hostIsLiberal() bool {
 }
 
 func cleanup() error {
-	err := xtables.RemoveEverywhere(context.Background(), claims)
-	// A counter that stays does no harm, and usually there is none.
-	_, _ = invalidCounter.Delete(), loopbackCounter.Delete()
-	return err
+	defer deleteCounters()
+	return xt.RemoveEverywhere(context.Background(), chains.IPTables)
 }
+
+// deleteCounters may fail. One that stays does no harm, and usually there is none.
+func deleteCounters() { _, _ = invalidCounter.Delete(), loopbackCounter.Delete() }

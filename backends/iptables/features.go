@@ -10,7 +10,8 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 )
 
@@ -22,7 +23,7 @@ type features struct{ affinity, sctp, mangle, counters bool }
 type feature struct {
 	modules string
 	table   string
-	sample  xtables.Rules
+	sample  xt.Rules
 
 	have *bool  // nil if it is required
 	loss string // what lacking it means
@@ -34,24 +35,24 @@ func (f *features) list(family cluster.Family) []feature {
 		ip, addr = "ip6", netip.MustParseAddr("2001:db8::1")
 	}
 	return []feature{
-		{modules: ip + "table_filter or nft_compat", table: "filter", sample: always.jump("RETURN")},
-		{modules: ip + "table_nat or nft_chain_nat, and xt_nat", table: "nat", sample: carries(cluster.TCP).jump(dnat(netip.AddrPortFrom(addr, 1)))},
-		{modules: "xt_MASQUERADE", table: "nat", sample: masquerade},
-		{modules: ip + "t_REJECT", table: "filter", sample: reject(family)},
-		{modules: "xt_conntrack", table: "filter", sample: translated.jump("RETURN")},
-		{modules: "xt_addrtype", table: "filter", sample: toNode.jump("RETURN")},
-		{modules: "xt_comment", table: "filter", sample: when(comment("a trial")).jump("RETURN")},
-		{modules: "xt_statistic", table: "filter", sample: when(chance(1, 2)).jump("RETURN")},
-		{modules: "xt_mark", table: "filter", sample: when(" -m mark --mark 0x1").jump("MARK --set-xmark 0x1/0x1")},
-		{"xt_recent", "filter", when(recent(family, "--set", "KUBE-PROXY-TRIAL")).jump("RETURN"), &f.affinity, "session affinity is ignored"},
-		{"xt_sctp", "filter", carries(cluster.SCTP).with(" -m sctp --dport 1").jump("RETURN"), &f.sctp, "SCTP ports are not served"},
-		{ip + "table_mangle", "mangle", always.jump("RETURN"), &f.mangle, "the canary chain of that table is left out"},
+		{modules: ip + "table_filter or nft_compat", table: "filter", sample: xt.Always.Jump("RETURN")},
+		{modules: ip + "table_nat or nft_chain_nat, and xt_nat", table: "nat", sample: xt.Carries(cluster.TCP).Jump(dnat(netip.AddrPortFrom(addr, 1)))},
+		{modules: "xt_MASQUERADE", table: "nat", sample: chains.Mark(1).Masquerade()},
+		{modules: ip + "t_REJECT", table: "filter", sample: chains.RejectRules(family)},
+		{modules: "xt_conntrack", table: "filter", sample: xt.Translated.Jump("RETURN")},
+		{modules: "xt_addrtype", table: "filter", sample: xt.ToNode.Jump("RETURN")},
+		{modules: "xt_comment", table: "filter", sample: xt.When(xt.Comment("a trial")).Jump("RETURN")},
+		{modules: "xt_statistic", table: "filter", sample: xt.When(chance(1, 2)).Jump("RETURN")},
+		{modules: "xt_mark", table: "filter", sample: xt.When(" -m mark --mark 0x1").Jump("MARK --set-xmark 0x1/0x1")},
+		{"xt_recent", "filter", xt.When(recent(family, "--set", "KUBE-PROXY-TRIAL")).Jump("RETURN"), &f.affinity, "session affinity is ignored"},
+		{"xt_sctp", "filter", xt.Carries(cluster.SCTP).With(" -m sctp --dport 1").Jump("RETURN"), &f.sctp, "SCTP ports are not served"},
+		{ip + "table_mangle", "mangle", xt.Always.Jump("RETURN"), &f.mangle, "the canary chain of that table is left out"},
 	}
 }
 
 // probe fails if something required is missing. It writes no rule.
-func probe(ctx context.Context, tools *xtables.Tools) (f features, _ error) {
-	all, samples := f.list(tools.Family), map[string]xtables.Rules{}
+func probe(ctx context.Context, tools *xt.Tools) (f features, _ error) {
+	all, samples := f.list(tools.Family), map[string]xt.Rules{}
 	for _, one := range all {
 		samples[one.table] += one.sample
 	}
@@ -60,10 +61,10 @@ func probe(ctx context.Context, tools *xtables.Tools) (f features, _ error) {
 	for _, one := range all {
 		var err error
 		if missing {
-			err = tools.Try(ctx, map[string]xtables.Rules{one.table: one.sample})
+			err = tools.Try(ctx, map[string]xt.Rules{one.table: one.sample})
 		}
 		switch {
-		case errors.Is(err, xtables.ErrDenied) || errors.Is(err, xtables.ErrLocked):
+		case errors.Is(err, xt.ErrDenied) || errors.Is(err, xt.ErrLocked):
 			return f, err
 		case err != nil && one.have == nil:
 			return f, fmt.Errorf("iptables-%s cannot write the rules; load the module %s: %w", tools.Variant, one.modules, err)
@@ -77,11 +78,11 @@ func probe(ctx context.Context, tools *xtables.Tools) (f features, _ error) {
 }
 
 // startCounters is apart from probe, since it has to create them first.
-func startCounters(ctx context.Context, tools *xtables.Tools) error {
-	for _, c := range []xtables.Counter{invalidCounter, loopbackCounter} {
+func startCounters(ctx context.Context, tools *xt.Tools) error {
+	for _, c := range []xt.Counter{invalidCounter, loopbackCounter} {
 		if err := c.Create(); err != nil {
 			return err
 		}
 	}
-	return tools.Try(ctx, map[string]xtables.Rules{"filter": always.then(invalidCounter.Match())})
+	return tools.Try(ctx, map[string]xt.Rules{"filter": xt.Always.Then(invalidCounter.Match())})
 }

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
@@ -22,18 +23,18 @@ func (e edit) serve(lists *lists, f *plan.Frontend) {
 		return
 	}
 	here := spanOf(f.Key).asDestination()
-	var rules xtables.Rules
+	var rules xt.Rules
 	if f.Kind == plan.NodePort && e.counters && len(e.network.NodePorts.Loopback) > 0 {
-		rules += here.and(to(e.loopback())).then(loopbackCounter.Match())
+		rules += here.And(xt.To(e.loopback())).Then(loopbackCounter.Match())
 	}
 	if chain := masqueradeChain(f.Routes); chain != "" {
-		rules += here.jump(chain)
+		rules += here.Jump(chain)
 	}
-	rules += byOrigin(e.network.Pods, f.Routes, verdictOf, func(who match, v plan.Verdict) xtables.Rules {
+	rules += byOrigin(e.network.Pods, f.Routes, verdictOf, func(who xt.Match, v plan.Verdict) xt.Rules {
 		if refuses(plan.Route{Verdict: v}) {
-			return here.and(who).jump("RETURN")
+			return here.And(who).Jump("RETURN")
 		}
-		return lists.follow(here.and(who), v)
+		return lists.follow(here.And(who), v)
 	})
 	e.entry(byDoor(f, e.addresses, e.nodePorts), f.Key, rules)
 }
@@ -50,21 +51,21 @@ func (e edit) refuse(port *plan.Port, f *plan.Frontend) {
 		case plan.Drop:
 			return "DROP"
 		case plan.Reject:
-			return rejectChain
+			return chains.Reject
 		default:
 			// An endpoint that has the frontend's own address and port needs no
 			// translation, so its connections look like refused ones.
 			return "RETURN"
 		}
 	}
-	e.entry(byDoor(f, e.unserved, e.unservedPorts), f.Key, byOrigin(e.network.Pods, f.Routes, target, func(who match, target string) xtables.Rules {
-		return here.and(who).with(comment(portName(e.service, port))).jump(target)
+	e.entry(byDoor(f, e.unserved, e.unservedPorts), f.Key, byOrigin(e.network.Pods, f.Routes, target, func(who xt.Match, target string) xt.Rules {
+		return here.And(who).With(xt.Comment(portName(e.service, port))).Jump(target)
 	}))
 
 	// An untranslated packet for one of this node's addresses goes on to the
 	// NodePorts, where another Service may have its port number.
 	if slices.Contains(e.network.NodePorts.Addrs, f.Addr) {
-		e.earlyEntry(e.nodePorts, plan.Key{Protocol: f.Protocol, Port: f.Port}, here.jump("RETURN"))
+		e.earlyEntry(e.nodePorts, plan.Key{Protocol: f.Protocol, Port: f.Port}, here.Jump("RETURN"))
 	}
 }
 
@@ -83,20 +84,20 @@ func (e edit) restrict(port *plan.Port) {
 			natChain, filterChain = e.sourceChains(port, f)
 			written = f
 		}
-		e.earlyEntry(e.addresses, f.Key, spanOf(f.Key).asDestination().jump(natChain))
-		e.entry(e.restricted, f.Key, spanOf(f.Key).asAsked().with(comment(portName(e.service, port))).goTo(filterChain))
+		e.earlyEntry(e.addresses, f.Key, spanOf(f.Key).asDestination().Jump(natChain))
+		e.entry(e.restricted, f.Key, spanOf(f.Key).asAsked().With(xt.Comment(portName(e.service, port))).GoTo(filterChain))
 	}
 }
 
 func (e edit) sourceChains(port *plan.Port, f *plan.Frontend) (natChain, filterChain string) {
 	var nat, filter strings.Builder
 	for _, allowed := range f.Sources {
-		nat.WriteString(string(from(allowed).jump("RETURN")))
+		nat.WriteString(string(xt.From(allowed).Jump("RETURN")))
 		// The node's own packet is seen again on its way in, masqueraded.
-		filter.WriteString(string(when(" -m conntrack --ctorigsrc " + conntrackRange(allowed)).jump("RETURN")))
+		filter.WriteString(string(xt.When(" -m conntrack --ctorigsrc " + conntrackRange(allowed)).Jump("RETURN")))
 	}
 	name := func(prefix string) string { return portChain(prefix, e.service, port, f.Addr.String()) }
 	// In the nat table, ACCEPT only ends the search for a translation.
-	return e.chain(e.nat, name(sourcesPrefix), xtables.Rules(nat.String())+always.jump("ACCEPT")),
-		e.chain(e.filter, name(filterPrefix), xtables.Rules(filter.String())+always.jump("DROP"))
+	return e.chain(e.nat, name(chains.SourcesPrefix), xt.Rules(nat.String())+xt.Always.Jump("ACCEPT")),
+		e.chain(e.filter, name(chains.FilterPrefix), xt.Rules(filter.String())+xt.Always.Jump("DROP"))
 }

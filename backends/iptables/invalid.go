@@ -7,7 +7,8 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
@@ -21,18 +22,18 @@ import (
 
 // checkInvalid spares SYN and RST. The first is how a flow that has no entry
 // looks, and the second draws no answer.
-func (r *ruleset) checkInvalid() xtables.Rules {
+func (r *ruleset) checkInvalid() xt.Rules {
 	if !r.dropInvalid {
 		return ""
 	}
-	return carries(cluster.TCP).with(" -m tcp --tcp-flags SYN,RST NONE -m conntrack --ctstate INVALID").jump(invalidChain)
+	return xt.Carries(cluster.TCP).With(" -m tcp --tcp-flags SYN,RST NONE -m conntrack --ctstate INVALID").Jump(chains.Invalid)
 }
 
-func (r *ruleset) invalidDrop() xtables.Rules {
+func (r *ruleset) invalidDrop() xt.Rules {
 	if r.counters {
-		return when(invalidCounter.Match()).jump("DROP")
+		return xt.When(invalidCounter.Match()).Jump("DROP")
 	}
-	return always.jump("DROP")
+	return xt.Always.Jump("DROP")
 }
 
 // protect lists the ends of a port's connections. ClusterIPs are left out: no
@@ -46,7 +47,7 @@ func (e edit) protect(port *plan.Port) {
 	}
 	for i := range port.Frontends {
 		if f := &port.Frontends[i]; f.Kind != plan.ClusterIP {
-			e.entry(byDoor(f, e.invalidTo, e.invalidPorts), f.Key, spanOf(f.Key).asDestination().goTo(invalidDropChain))
+			e.entry(byDoor(f, e.invalidTo, e.invalidPorts), f.Key, spanOf(f.Key).asDestination().GoTo(chains.InvalidDrop))
 		}
 	}
 }
@@ -64,7 +65,7 @@ type serverPort struct {
 	// then wider and wider ones, and last all addresses.
 	ranges  [5]map[netip.Prefix]int
 	stale   bool
-	written xtables.Rules
+	written xt.Rules
 }
 
 var rangeBits = map[cluster.Family][5]int{cluster.IPv4: {32, 24, 16, 8, 0}, cluster.IPv6: {128, 112, 64, 48, 0}}
@@ -108,10 +109,10 @@ func (s servers) flush(into *tree) {
 	}
 }
 
-func (p *serverPort) rules(fromPort match) (rules xtables.Rules) {
+func (p *serverPort) rules(fromPort xt.Match) (rules xt.Rules) {
 	narrowest := slices.IndexFunc(p.ranges[:], func(ranges map[netip.Prefix]int) bool { return len(ranges) <= maxRanges })
 	for _, r := range slices.SortedFunc(maps.Keys(p.ranges[narrowest]), netip.Prefix.Compare) {
-		rules += from(r).and(fromPort).goTo(invalidDropChain)
+		rules += xt.From(r).And(fromPort).GoTo(chains.InvalidDrop)
 	}
 	return rules
 }

@@ -4,12 +4,14 @@ package iptables
 
 import (
 	"hash/crc32"
+	"math"
 	"net/netip"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
@@ -34,32 +36,32 @@ type lists struct {
 }
 
 // follow sends the packets that match to an endpoint.
-func (l *lists) follow(m match, v plan.Verdict) xtables.Rules {
-	label, endpoints := comment(portName(l.service, l.port)), l.port.Endpoints(v)
+func (l *lists) follow(m xt.Match, v plan.Verdict) xt.Rules {
+	label, endpoints := xt.Comment(portName(l.service, l.port)), l.port.Endpoints(v)
 	if len(l.port.Frontends) == 1 && len(endpoints) <= shortList && !l.sticky() {
 		return l.pick(m, label, endpoints)
 	}
 	if l.chains[v] == "" {
 		l.chains[v] = l.list(v, "", l.recall(endpoints), endpoints)
 	}
-	return m.with(label).goTo(l.chains[v])
+	return m.With(label).GoTo(l.chains[v])
 }
 
 // list writes a chain that picks among endpoints. Its path tells it from the
 // other groups of the same verdict.
-func (l *lists) list(v plan.Verdict, path string, first xtables.Rules, endpoints []netip.AddrPort) string {
-	prefix := clusterPrefix
+func (l *lists) list(v plan.Verdict, path string, first xt.Rules, endpoints []netip.AddrPort) string {
+	prefix := chains.ClusterPrefix
 	if v == plan.ToLocal {
-		prefix = localPrefix
+		prefix = chains.LocalPrefix
 	}
 	name := portChain(prefix, l.service, l.port, path)
 	if len(endpoints) <= longList || len(path) == maxGroupLevels {
-		return l.chain(l.nat, name, first+l.pick(carries(l.port.Protocol), "", endpoints))
+		return l.chain(l.nat, name, first+l.pick(xt.Carries(l.port.Protocol), "", endpoints))
 	}
 	left := len(endpoints)
 	for i, group := range groups(endpoints, len(path)) {
 		if len(group) > 0 {
-			first += when(chance(len(group), left)).goTo(l.list(v, path+strconv.FormatInt(int64(i), 1<<groupBits), "", group))
+			first += xt.When(chance(len(group), left)).GoTo(l.list(v, path+strconv.FormatInt(int64(i), 1<<groupBits), "", group))
 			left -= len(group)
 		}
 	}
@@ -79,20 +81,30 @@ func groups(endpoints []netip.AddrPort, level int) (all [1 << groupBits][]netip.
 
 // pick gives the first endpoint one packet in N, the second one in N-1 of the
 // rest, and so on. Only the last rule bears the label, which is large in the kernel.
-func (l *lists) pick(m match, label string, endpoints []netip.AddrPort) xtables.Rules {
+func (l *lists) pick(m xt.Match, label string, endpoints []netip.AddrPort) xt.Rules {
 	var rules strings.Builder
 	for i, endpoint := range endpoints {
-		turn := m.with(label)
+		turn := m.With(label)
 		if left := len(endpoints) - i; left > 1 {
-			turn = m.with(chance(1, left))
+			turn = m.With(chance(1, left))
 		}
 		if l.sticky() {
-			rules.WriteString(string(turn.goTo(l.endpointChain(endpoint))))
+			rules.WriteString(string(turn.GoTo(l.endpointChain(endpoint))))
 		} else {
-			rules.WriteString(string(turn.jump(dnat(endpoint))))
+			rules.WriteString(string(turn.Jump(dnat(endpoint))))
 		}
 	}
-	return xtables.Rules(rules.String())
+	return xt.Rules(rules.String())
+}
+
+// chance is true for part in whole packets. The kernel counts in steps of 2^-31.
+func chance(part, whole int) string {
+	if part == whole {
+		return ""
+	}
+	const steps = 1 << 31
+	return " -m statistic --mode random --probability " +
+		strconv.FormatFloat(math.Round(steps*float64(part)/float64(whole))/steps, 'f', 11, 64)
 }
 
 func dnat(endpoint netip.AddrPort) string { return "DNAT --to-destination " + endpoint.String() }
@@ -100,13 +112,13 @@ func dnat(endpoint netip.AddrPort) string { return "DNAT --to-destination " + en
 func (l *lists) sticky() bool { return l.port.Affinity > 0 && l.affinity }
 
 func (l *lists) endpointChain(endpoint netip.AddrPort) string {
-	return portChain(endpointPrefix, l.service, l.port, endpoint.String())
+	return portChain(chains.EndpointPrefix, l.service, l.port, endpoint.String())
 }
 
 // recall returns the rules that send a known client to its endpoint, and gives
 // each endpoint the chain that remembers its clients. The kernel keeps their
 // list for as long as some rule names it.
-func (l *lists) recall(endpoints []netip.AddrPort) xtables.Rules {
+func (l *lists) recall(endpoints []netip.AddrPort) xt.Rules {
 	if !l.sticky() {
 		return ""
 	}
@@ -114,10 +126,10 @@ func (l *lists) recall(endpoints []netip.AddrPort) xtables.Rules {
 	var rules strings.Builder
 	for _, endpoint := range endpoints {
 		clients := pinList(l.service, l.port, endpoint)
-		remember := carries(l.port.Protocol).with(recent(l.family, "--set", clients)).jump(dnat(endpoint))
-		rules.WriteString(string(when(recent(l.family, check, clients)).goTo(l.chain(l.nat, l.endpointChain(endpoint), remember))))
+		remember := xt.Carries(l.port.Protocol).With(recent(l.family, "--set", clients)).Jump(dnat(endpoint))
+		rules.WriteString(string(xt.When(recent(l.family, check, clients)).GoTo(l.chain(l.nat, l.endpointChain(endpoint), remember))))
 	}
-	return xtables.Rules(rules.String())
+	return xt.Rules(rules.String())
 }
 
 func recent(family cluster.Family, action, list string) string {

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
 	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/config"
@@ -105,7 +106,7 @@ var noFact = regexp.MustCompile(`^(#|COMMIT|\*|:[A-Z]+ ACCEPT)`)
 // listing has a line for each chain that was added and each rule, by table.
 func (n *node) listing() (lines []string) {
 	n.t.Helper()
-	for _, claim := range claims {
+	for _, claim := range chains.IPTables {
 		out, err := n.host.IPTables(string(n.variant), n.family, "-save", "-t", claim.Table)
 		must(n.t, err)
 		for line := range strings.Lines(out) {

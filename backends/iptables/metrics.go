@@ -9,7 +9,7 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 
-	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 )
 
 // Dashboards depend on these names.
@@ -31,7 +31,7 @@ var (
 		Help: "Rules that the last sync wrote.",
 	}, []string{"table", "ip_family"})
 
-	packetCounts = map[xtables.Counter]*metrics.Desc{
+	packetCounts = map[xt.Counter]*metrics.Desc{
 		invalidCounter: metrics.NewDesc("kubeproxy_iptables_ct_state_invalid_dropped_packets_total",
 			"TCP segments of Services that were dropped because conntrack would not translate them.", nil, nil, metrics.ALPHA, ""),
 		loopbackCounter: metrics.NewDesc("kubeproxy_iptables_localhost_nodeports_accepted_packets_total",

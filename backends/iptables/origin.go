@@ -3,45 +3,27 @@
 package iptables
 
 import (
-	"fmt"
 	"strings"
 
-	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
 // byOrigin returns rules that act on one aspect of a packet's route. It tests
 // only for the origins that make a difference.
-func byOrigin[T comparable](pods plan.PodMatch, routes plan.Routes, aspect func(plan.Route) T, act func(who match, does T) xtables.Rules) (rules xtables.Rules) {
+func byOrigin[T comparable](pods plan.PodMatch, routes plan.Routes, aspect func(plan.Route) T, act func(who xt.Match, does T) xt.Rules) (rules xt.Rules) {
 	pod, node, outside := aspect(routes[plan.FromPod]), aspect(routes[plan.FromNode]), aspect(routes[plan.FromOutside])
 	if pod != node || pod != outside {
-		for _, who := range fromPod(pods) {
+		for _, who := range chains.FromPod(pods) {
 			rules += act(who, pod)
 		}
 	}
 	if node != outside {
-		rules += act(fromNode, node)
+		rules += act(xt.FromNode, node)
 	}
-	return rules + act(always, outside)
+	return rules + act(xt.Always, outside)
 }
-
-// fromPod returns tests, any of which shows that a packet is from a pod.
-func fromPod(pods plan.PodMatch) (tests []match) {
-	for _, r := range pods.Sources {
-		tests = append(tests, from(r))
-	}
-	if pods.Interface != "" {
-		tests = append(tests, match{input: " -i " + pods.Interface})
-	}
-	if prefix := pods.InterfacePrefix; len(prefix) >= maxInterfaceName { // no room for the wildcard, and no need
-		tests = append(tests, match{input: " -i " + prefix})
-	} else if prefix != "" {
-		tests = append(tests, match{input: " -i " + prefix + "+"})
-	}
-	return tests
-}
-
-const maxInterfaceName = 15
 
 // masqueradeChain names the chain that marks the origins which some routes
 // masquerade. It is "" if there are none.
@@ -56,9 +38,9 @@ func masqueradeChain(routes plan.Routes) string {
 	case 0:
 		return ""
 	case len(routes):
-		return markChain
+		return chains.MarkMasq
 	}
-	return treePrefix + "MASQ-" + strings.ToUpper(strings.Join(marked, "-"))
+	return chains.TreePrefix + "MASQ-" + strings.ToUpper(strings.Join(marked, "-"))
 }
 
 // setMasqueradeChains writes a chain for every choice of origins.
@@ -73,12 +55,12 @@ func (r *ruleset) setMasqueradeChains() {
 	}
 }
 
-func (r *ruleset) markIf(who match, marks bool) (rules xtables.Rules) {
+func (r *ruleset) markIf(who xt.Match, marks bool) (rules xt.Rules) {
 	if marks {
-		rules = who.jump(fmt.Sprintf("MARK --set-xmark %#x/%#[1]x", r.mark))
+		rules = who.Jump(r.mark.Set())
 	}
-	if who != always {
-		rules += who.jump("RETURN")
+	if who != xt.Always {
+		rules += who.Jump("RETURN")
 	}
 	return rules
 }

@@ -3,7 +3,8 @@
 package iptables
 
 import (
-	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
@@ -11,7 +12,7 @@ import (
 // dialect is what the rules depend on apart from the plan.
 type dialect struct {
 	family      cluster.Family
-	mark        uint32 // the bit that asks for masquerading
+	mark        chains.Mark // asks for masquerading
 	dropInvalid bool
 	features
 }
@@ -20,7 +21,7 @@ type dialect struct {
 type ruleset struct {
 	dialect
 	network     *plan.Network
-	nat, filter *xtables.Table
+	nat, filter *xt.Table
 
 	// The trees of the nat table.
 	addresses, nodePorts, hairpins *tree
@@ -30,29 +31,29 @@ type ruleset struct {
 
 	trees    []*tree
 	servers  servers
-	refusals int                       // frontends that drop or reject someone
-	fixed    map[string][]xtables.Hook // by table, the rules of the top chains that no Service changes
+	refusals int                  // frontends that drop or reject someone
+	fixed    map[string][]xt.Hook // by table, the rules of the top chains that no Service changes
 }
 
 // newRuleset starts from no Services. The tables keep no chain that is not set again.
-func newRuleset(d dialect, network *plan.Network, nat, filter *xtables.Table) *ruleset {
+func newRuleset(d dialect, network *plan.Network, nat, filter *xt.Table) *ruleset {
 	nat.RemoveAll()
 	filter.RemoveAll()
-	r := &ruleset{dialect: d, network: network, nat: nat, filter: filter, servers: servers{}, fixed: map[string][]xtables.Hook{}}
-	plant := func(table *xtables.Table, name, prefix string, test func(span) match) *tree {
+	r := &ruleset{dialect: d, network: network, nat: nat, filter: filter, servers: servers{}, fixed: map[string][]xt.Hook{}}
+	plant := func(table *xt.Table, name, prefix string, test func(span) xt.Match) *tree {
 		r.trees = append(r.trees, &tree{table: table, name: name, prefix: prefix, test: test})
 		return r.trees[len(r.trees)-1]
 	}
-	r.addresses = plant(nat, addressesChain, treePrefix, span.asDestination)
-	r.nodePorts = plant(nat, nodePortsChain, treePrefix, span.asDestination)
-	r.hairpins = plant(nat, hairpinsChain, endpointPrefix, span.asDestination)
-	r.restricted = plant(filter, firewallChain, filterPrefix, span.asAsked)
-	r.unserved = plant(filter, unservedChain, filterPrefix, span.asDestination)
-	r.unservedPorts = plant(filter, unservedPortsChain, filterPrefix, span.asDestination)
-	r.healthChecks = plant(filter, healthChain, filterPrefix, span.asDestination)
-	r.invalidFrom = plant(filter, invalidFromChain, filterPrefix, span.asSource)
-	r.invalidTo = plant(filter, invalidToChain, filterPrefix, span.asDestination)
-	r.invalidPorts = plant(filter, invalidPortsChain, filterPrefix, span.asDestination)
+	r.addresses = plant(nat, addressesChain, chains.TreePrefix, span.asDestination)
+	r.nodePorts = plant(nat, chains.NodePorts, chains.TreePrefix, span.asDestination)
+	r.hairpins = plant(nat, hairpinsChain, chains.EndpointPrefix, span.asDestination)
+	r.restricted = plant(filter, chains.Firewall, chains.FilterPrefix, span.asAsked)
+	r.unserved = plant(filter, chains.Unserved, chains.FilterPrefix, span.asDestination)
+	r.unservedPorts = plant(filter, chains.UnservedPorts, chains.FilterPrefix, span.asDestination)
+	r.healthChecks = plant(filter, chains.Health, chains.FilterPrefix, span.asDestination)
+	r.invalidFrom = plant(filter, chains.InvalidFrom, chains.FilterPrefix, span.asSource)
+	r.invalidTo = plant(filter, chains.InvalidTo, chains.FilterPrefix, span.asDestination)
+	r.invalidPorts = plant(filter, chains.InvalidPorts, chains.FilterPrefix, span.asDestination)
 	return r
 }
 
@@ -109,12 +110,12 @@ func (r *ruleset) translate(s *plan.Service, how step) {
 	}
 	for _, addr := range s.Hairpin {
 		if cluster.FamilyOf(addr) == r.family {
-			e.entry(r.hairpins, plan.Key{Addr: addr}, from(alone(addr)).and(to(alone(addr))).goTo(markChain))
+			e.entry(r.hairpins, plan.Key{Addr: addr}, xt.From(xt.Alone(addr)).And(xt.To(xt.Alone(addr))).GoTo(chains.MarkMasq))
 		}
 	}
 	for _, check := range s.HealthChecks {
 		if key := (plan.Key{Protocol: cluster.TCP, Port: check.Port}); check.Family == r.family {
-			e.entry(r.healthChecks, key, spanOf(key).asDestination().with(comment(s.Name.String())).jump("ACCEPT"))
+			e.entry(r.healthChecks, key, spanOf(key).asDestination().With(xt.Comment(s.Name.String())).Jump("ACCEPT"))
 		}
 	}
 }
@@ -130,18 +131,18 @@ func (e edit) port(port *plan.Port) {
 	e.protect(port)
 }
 
-func (e edit) entry(t *tree, k plan.Key, rules xtables.Rules) {
+func (e edit) entry(t *tree, k plan.Key, rules xt.Rules) {
 	t.change(k, entry{rank: usualRank, rules: rules, copies: int(e.step)})
 }
 
 // earlyEntry comes before the other rules of its key.
-func (e edit) earlyEntry(t *tree, k plan.Key, rules xtables.Rules) {
+func (e edit) earlyEntry(t *tree, k plan.Key, rules xt.Rules) {
 	t.change(k, entry{rank: usualRank - 1, rules: rules, copies: int(e.step)})
 }
 
 const usualRank = 1
 
-func (e edit) chain(table *xtables.Table, name string, rules xtables.Rules) string {
+func (e edit) chain(table *xt.Table, name string, rules xt.Rules) string {
 	if e.step == add {
 		table.Set(name, rules)
 	} else {

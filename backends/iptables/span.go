@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"strconv"
 
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
@@ -81,29 +82,29 @@ func (s span) ports() string {
 	return strconv.Itoa(first) + ":" + strconv.Itoa(first+1<<(keyBits-s.length)-1)
 }
 
-func (s span) portTest(flag string) (m match) {
+func (s span) portTest(flag string) (m xt.Match) {
 	if s.protocol() != 0 {
-		m = carries(s.protocol())
+		m = xt.Carries(s.protocol())
 	}
 	if ports := s.ports(); ports != "" {
-		m.more = " -m " + protocolName(s.protocol()) + flag + ports
+		m = m.With(" -m " + xt.ProtocolName(s.protocol()) + flag + ports)
 	}
 	return m
 }
 
-func (s span) asDestination() match { return to(s.addresses()).and(s.portTest(" --dport ")) }
-func (s span) asSource() match      { return from(s.addresses()).and(s.portTest(" --sport ")) }
+func (s span) asDestination() xt.Match { return xt.To(s.addresses()).And(s.portTest(" --dport ")) }
+func (s span) asSource() xt.Match      { return xt.From(s.addresses()).And(s.portTest(" --sport ")) }
 
 // asAsked tests the destination that the client gave, before any translation.
-func (s span) asAsked() (m match) {
+func (s span) asAsked() (m xt.Match) {
 	if s.protocol() != 0 {
-		m = carries(s.protocol())
+		m = xt.Carries(s.protocol())
 	}
 	if s.addresses().Bits() > 0 {
-		m.more = " -m conntrack --ctorigdst " + conntrackRange(s.addresses())
+		m = m.With(" -m conntrack --ctorigdst " + conntrackRange(s.addresses()))
 	}
 	if ports := s.ports(); ports != "" {
-		m.more += " --ctorigdstport " + ports
+		m = m.With(" --ctorigdstport " + ports)
 	}
 	return m
 }

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
@@ -28,10 +28,10 @@ const (
 // children. Where that would be too many, each child's go into a chain of its
 // own, behind one rule that tests for its span.
 type tree struct {
-	table  *xtables.Table
+	table  *xt.Table
 	name   string // of the top chain
 	prefix string // of the others
-	test   func(span) match
+	test   func(span) xt.Match
 
 	root *branch
 }
@@ -50,7 +50,7 @@ type branch struct {
 // entry is rules for one key. They must test for that key themselves.
 type entry struct {
 	rank   uint8 // orders the entries of a key
-	rules  xtables.Rules
+	rules  xt.Rules
 	copies int // several Services may ask for the same
 }
 
@@ -145,10 +145,10 @@ func (t *tree) unchain(n *branch) {
 	}
 }
 
-func (t *tree) rulesOf(n *branch) xtables.Rules {
+func (t *tree) rulesOf(n *branch) xt.Rules {
 	var text strings.Builder
 	t.gather(&text, n)
-	return xtables.Rules(text.String())
+	return xt.Rules(text.String())
 }
 
 // gather links chains by goto, so that RETURN in an entry leaves the whole tree.
@@ -162,7 +162,7 @@ func (t *tree) gather(text *strings.Builder, n *branch) {
 		case child.chain == "":
 			t.gather(text, child)
 		default:
-			text.WriteString(string(t.test(child.span).goTo(child.chain)))
+			text.WriteString(string(t.test(child.span).GoTo(child.chain)))
 		}
 	}
 }

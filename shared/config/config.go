@@ -17,6 +17,7 @@ const APIVersion = "kube-proxy.kubeproxy.github.io/v1"
 const (
 	NFTablesKind = "NFTablesConfiguration"
 	IPTablesKind = "IPTablesConfiguration"
+	IPVSKind     = "IPVSConfiguration"
 )
 
 // Config is everything that an operator can set.
@@ -52,6 +53,7 @@ type Config struct {
 	Verbosity int
 
 	IPTablesVariant IPTablesVariant
+	IPVS            IPVS
 
 	Quirks Quirks
 }
@@ -64,6 +66,27 @@ const (
 	IPTablesAuto   IPTablesVariant = "" // whichever the host uses
 	IPTablesNFT    IPTablesVariant = "nft"
 	IPTablesLegacy IPTablesVariant = "legacy"
+)
+
+// IPVS holds the settings of that backend. A zero timeout leaves the host's.
+type IPVS struct {
+	Scheduler        string
+	Hash             Hash
+	ExcludeCIDRs     []netip.Prefix
+	StrictARP        bool
+	TCP, TCPFin, UDP time.Duration
+	BindExternalIPs  bool
+	CaptureBit       int
+}
+
+// Hash is what the schedulers sh and mh pick an endpoint by.
+type Hash string
+
+// The hashes.
+const (
+	UsualHash      Hash = "auto" // the port counts for mh, and not for sh
+	AddressHash    Hash = "address"
+	AddressAndPort Hash = "address-port"
 )
 
 // Conntrack holds the kernel's connection-tracking settings. Zero leaves a
@@ -121,6 +144,7 @@ func Default() *Config {
 		HealthAddress:     netip.MustParseAddrPort("0.0.0.0:10256"),
 		MetricsAddress:    netip.MustParseAddrPort("127.0.0.1:10249"),
 		Conntrack:         Conntrack{MaxPerCore: 32768, Min: 131072, TCPEstablished: 24 * time.Hour, TCPCloseWait: time.Hour},
+		IPVS:              IPVS{Scheduler: "rr", Hash: UsualHash, CaptureBit: 15},
 		OOMScoreAdj:       -999,
 		LogFormat:         "text",
 	}

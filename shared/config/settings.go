@@ -31,8 +31,11 @@ func (c *Config) groups(kind string) []group {
 		{"Connection tracking", c.Conntrack.settings()},
 		{"Health, metrics and logs", c.processSettings()},
 	}
-	if kind == IPTablesKind || kind == everyKind {
-		groups = append(groups, group{"Only with iptables", c.iptablesSettings()})
+	if kind == IPTablesKind || kind == IPVSKind || kind == everyKind {
+		groups = append(groups, group{"Only with iptables and IPVS", c.iptablesSettings()})
+	}
+	if kind == IPVSKind || kind == everyKind {
+		groups = append(groups, group{"Only with IPVS", c.IPVS.settings()})
 	}
 	return groups
 }
@@ -136,5 +139,29 @@ func (c *Config) iptablesSettings() []setting {
 	return []setting{
 		{"iptables-variant", "iptablesVariant", one(&c.IPTablesVariant, iptablesVariant),
 			"nft, legacy or auto, which takes the one that holds the kubelet's hint chain, else the one with more rules."},
+	}
+}
+
+func (c *IPVS) settings() []setting {
+	seconds := duration(0, time.Second)
+	return []setting{
+		{"ipvs-scheduler", "ipvsScheduler", one(&c.Scheduler, scheduler),
+			"The kernel's scheduler that picks an endpoint, such as rr, lc, sh or mh."},
+		{"ipvs-hash", "ipvsHash", one(&c.Hash, oneOf(UsualHash, AddressHash, AddressAndPort)),
+			"What of the client sh and mh pick by: address, address-port, or auto, which is the first for sh and the second for mh."},
+		{"ipvs-exclude-cidrs", "ipvsExcludeCIDRs", many(&c.ExcludeCIDRs, cidr),
+			"Ranges in which a virtual server is another program's, unless this one wrote it."},
+		{"ipvs-strict-arp", "ipvsStrictARP", one(&c.StrictARP, boolean),
+			"Keep the node from answering ARP for Service addresses, as MetalLB and the like need."},
+		{"ipvs-tcp-timeout", "ipvsTCPTimeout", one(&c.TCP, seconds),
+			"How long IPVS keeps an idle TCP connection. 0s leaves the host's value."},
+		{"ipvs-tcpfin-timeout", "ipvsTCPFinTimeout", one(&c.TCPFin, seconds),
+			"How long it keeps one that is half closed. 0s leaves the host's value."},
+		{"ipvs-udp-timeout", "ipvsUDPTimeout", one(&c.UDP, seconds),
+			"How long it keeps an idle UDP flow. 0s leaves the host's value."},
+		{"ipvs-bind-external-ips", "ipvsBindExternalIPs", one(&c.BindExternalIPs, boolean),
+			"Make each externalIP an address of the node, which then answers ARP for it and cannot reach any other host that has it."},
+		{"ipvs-capture-bit", "ipvsCaptureBit", one(&c.CaptureBit, number(0, 31)),
+			"The bit of the packet and connection marks that routes an externalIP's port to IPVS."},
 	}
 }

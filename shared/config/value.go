@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -208,6 +209,15 @@ var iptablesVariant = syntax[IPTablesVariant]{
 	},
 	format: func(v IPTablesVariant) string { return cmp.Or(string(v), auto) },
 }
+
+var schedulerName = regexp.MustCompile(`^\w{1,15}$`)
+
+var scheduler = parsed("NAME", func(s string) (string, error) {
+	if !schedulerName.MatchString(s) {
+		return "", fmt.Errorf("%q cannot name a scheduler, such as rr", s)
+	}
+	return s, nil
+})
 
 var serverURL = parsed("URL", func(s string) (string, error) {
 	u, err := url.Parse(s)

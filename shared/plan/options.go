@@ -18,6 +18,9 @@ type Options struct {
 	MasqueradeAll bool           // applies to ClusterIPs only
 	ExternalIPs   []netip.Prefix // the ranges in which externalIPs are honoured
 
+	// BindExternalIPs makes externalIPs exclusive, for a backend that BindsAddresses.
+	BindExternalIPs bool
+
 	// RoutesLoopback is true when the host routes packets for 127.0.0.0/8
 	// whether or not NodePorts need it.
 	RoutesLoopback bool
@@ -47,4 +50,10 @@ type Capabilities struct {
 	DropsUnassigned   bool // can drop traffic to unused addresses of the ServiceCIDRs
 	LoopbackNodePorts bool // can translate IPv4 loopback addresses
 	PinsAddressOnly   bool // affinity remembers an endpoint's address but not its port
+
+	// BindsAddresses says that the kernel serves only addresses that are the
+	// node's, so that the backend makes every exclusive address one.
+	BindsAddresses bool
+	// OneList says that a frontend has the same endpoints for every origin.
+	OneList bool
 }

@@ -125,6 +125,10 @@ type Frontend struct {
 	// Sources, unless empty, holds the only clients that may connect. Others
 	// are dropped before the routes are consulted.
 	Sources []netip.Prefix
+
+	// Borrowed is true if the address may be another host's, so that a backend
+	// that BindsAddresses must take this port of it and nothing more.
+	Borrowed bool
 }
 
 // Kind says which field of the Service a frontend comes from.

@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"net/netip"
 	"reflect"
+	"slices"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 )
@@ -15,6 +17,8 @@ type Planner struct {
 	zone    string
 	inputs  map[cluster.Name]cluster.ServiceState
 	claims  claims
+
+	hostAddrs []netip.Addr // sorted; kept only where they matter to Services
 }
 
 // NewPlanner returns a planner with an empty plan.
@@ -61,6 +65,9 @@ func (p *Planner) Apply(c cluster.Changes) []Change {
 func (p *Planner) applySurroundings(around cluster.Surroundings) bool {
 	affected := p.zone != around.Node.Zone
 	p.zone = around.Node.Zone
+	if p.options.Capabilities.BindsAddresses && !slices.Equal(p.hostAddrs, around.HostAddrs) {
+		p.hostAddrs, affected = around.HostAddrs, true
+	}
 	for _, family := range p.options.Families {
 		old, now := p.plan.Networks[family], p.options.network(family, around)
 		if reflect.DeepEqual(old, now) {

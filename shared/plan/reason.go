@@ -22,6 +22,8 @@ const (
 	addressTaken
 )
 
+const sharedList = addressTaken + 1 // for a route
+
 func (r Reason) String() string {
 	return [...]string{
 		clusterPolicy:     "the traffic policy is Cluster",
@@ -29,6 +31,7 @@ func (r Reason) String() string {
 		shortCircuit:      "the external policy Local does not bind clients inside the cluster",
 		noEndpoints:       "no endpoint is ready or draining",
 		noLocalEndpoints:  "the traffic policy is Local and this node has no endpoint",
+		sharedList:        "the external policy is Local, and this kernel cannot choose other endpoints for clients inside the cluster",
 		notReady:          "it is not ready",
 		stillDraining:     "it is terminating and others are ready",
 		hintedToOtherNode: "its hints name other nodes",

@@ -13,6 +13,10 @@ func (d draft) route(port *Port, kind Kind, origin Origin) (Route, Reason) {
 		policy = d.internalRoute
 	}
 	route, why := policy(origin)
+	// Outsiders must stay on this node, so where all share a list, it is theirs.
+	if outside, _ := policy(FromOutside); d.options.Capabilities.OneList && route.Verdict != outside.Verdict && len(port.Local) > 0 {
+		route.Verdict, why = outside.Verdict, sharedList
+	}
 	// Another node can serve this client, so it is not told "refused": its
 	// retransmission may yet arrive there, or here once an endpoint has.
 	if route.Verdict == ToLocal && len(port.Local) == 0 {

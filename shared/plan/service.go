@@ -74,8 +74,10 @@ func (d draft) addFamily(clusterIP netip.Addr) {
 		}
 	}
 
-	if d.options.Capabilities.RejectsWrongPort {
-		d.out.Exclusive = append(d.out.Exclusive, clusterIP)
+	for _, a := range addrs {
+		if d.exclusive(a) {
+			d.out.Exclusive = append(d.out.Exclusive, a.addr)
+		}
 	}
 	// Draining endpoints do not count, so the load balancer turns away from
 	// this node while they can still serve what it has already sent.
@@ -83,6 +85,24 @@ func (d draft) addFamily(clusterIP netip.Addr) {
 		check := HealthCheck{family, service.HealthCheckPort, len(sortedSet(localReady))}
 		d.out.HealthChecks = append(d.out.HealthChecks, check)
 	}
+}
+
+// exclusive says whether an address serves nothing but Services. Anyone may name
+// any host in externalIPs, and a node that took that address for its own would
+// lose touch with the host. Some load balancers, too, use the nodes' addresses.
+func (d draft) exclusive(a address) bool {
+	switch able := d.options.Capabilities; {
+	case !able.BindsAddresses:
+		return able.RejectsWrongPort && a.kind == ClusterIP
+	case d.isHosts(a.addr):
+		return false
+	}
+	return a.kind != ExternalIP || d.options.BindExternalIPs
+}
+
+func (d draft) isHosts(addr netip.Addr) bool {
+	_, found := slices.BinarySearchFunc(d.hostAddrs, addr, netip.Addr.Compare)
+	return found
 }
 
 func (d draft) addFrontend(port *Port, key Key, kind Kind, sources []netip.Prefix) {
@@ -98,6 +118,7 @@ func (d draft) addFrontend(port *Port, key Key, kind Kind, sources []netip.Prefi
 	if kind == LoadBalancer {
 		f.Sources = sources
 	}
+	f.Borrowed = d.options.Capabilities.BindsAddresses && kind == ExternalIP && !d.options.BindExternalIPs && !d.isHosts(key.Addr)
 	port.Frontends = append(port.Frontends, f)
 	if kind == NodePort {
 		d.addRelay(port, f)

@@ -47,6 +47,22 @@ type Driver struct {
 	// Cleanup removes the rules of every family. It works after a crash, and
 	// when there are none.
 	Cleanup func() error
+
+	// The rest is optional.
+
+	// Leave is used in place of Cleanup. It is given the settings, and the mode
+	// that has taken over, or "" if none has.
+	Leave func(c *config.Config, successor string) error
+	// Sysctls lists the kernel settings that the backend needs. It is called after Open.
+	Sysctls func(*config.Config) []Sysctl
+	// Link names an interface of the backend's own, whose addresses are not the host's.
+	Link string
+}
+
+// Sysctl is a kernel setting, named by its path under /proc/sys.
+type Sysctl struct {
+	Path  string
+	Value int
 }
 
 // Proxy is a backend with its settings.

@@ -60,7 +60,7 @@ func (p Proxy) checkKernel(list *checklist) {
 }
 
 func (p Proxy) checkSysctls(list *checklist) {
-	sysctls := host.ConntrackSysctls(p.Config.Conntrack)
+	sysctls := p.sysctls()
 	if p.needsLoopbackRouting() {
 		sysctls = append(sysctls, host.RouteLoopback)
 	}

@@ -21,6 +21,7 @@ const reminderPeriod = 10 * time.Second
 
 // loop decides when to sync.
 type loop struct {
+	mode     string
 	config   *config.Config
 	store    *source.Store
 	planner  *plan.Planner
@@ -115,7 +116,7 @@ func (l *loop) removeOtherModes(p *plan.Plan) {
 		return
 	}
 	for _, other := range l.replaces {
-		if err := other.remove(); err != nil {
+		if err := other.leave(l.config, l.mode); err != nil {
 			klog.ErrorS(err, "Stale rules of another mode may still take Service traffic; run that mode's cleanup")
 		}
 	}

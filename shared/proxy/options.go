@@ -25,10 +25,11 @@ func (p Proxy) planOptions(families []cluster.Family) plan.Options {
 			OpenUnlisted: c.Quirks.OpenUnlistedFamily,
 			RelayOnly:    c.Quirks.RelayLoopback,
 		},
-		MasqueradeAll:  c.MasqueradeAll,
-		ExternalIPs:    ranges(c.ExternalIPRanges),
-		RoutesLoopback: host.RoutesLoopback(),
-		Capabilities:   p.Driver.Capabilities,
+		MasqueradeAll:   c.MasqueradeAll,
+		ExternalIPs:     ranges(c.ExternalIPRanges),
+		BindExternalIPs: c.IPVS.BindExternalIPs,
+		RoutesLoopback:  host.RoutesLoopback(),
+		Capabilities:    p.Driver.Capabilities,
 	}
 }
 

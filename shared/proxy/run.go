@@ -44,7 +44,7 @@ func (p Proxy) Run(ctx context.Context) error {
 		return err
 	}
 	defer closeServers()
-	if err := host.FollowAddrs(ctx, store.SetHostAddrs); err != nil {
+	if err := host.FollowAddrs(ctx, p.Driver.Link, store.SetHostAddrs); err != nil {
 		return err
 	}
 	events.Starting()
@@ -52,7 +52,7 @@ func (p Proxy) Run(ctx context.Context) error {
 		events.WarnNode(n.Reason, n.Note)
 	}
 
-	l := &loop{config: p.Config, store: store, status: status, events: events, unusable: k.unusable,
+	l := &loop{mode: p.Driver.Mode, config: p.Config, store: store, status: status, events: events, unusable: k.unusable,
 		vet: p.Vet, replaces: p.Replaces, planner: plan.NewPlanner(p.planOptions(families))}
 	for _, family := range families {
 		lane := newLane(family, k.backends[family], status, events)

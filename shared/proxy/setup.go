@@ -8,6 +8,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/internal/conntrack"
 	"github.com/kubeproxy/kube-proxy/shared/internal/host"
 )
@@ -78,11 +79,21 @@ func (p Proxy) prepareHost() error {
 			return err
 		}
 	}
-	return p.tuneConntrack()
+	return p.tuneKernel()
 }
 
-func (p Proxy) tuneConntrack() error {
-	for _, sysctl := range host.ConntrackSysctls(p.Config.Conntrack) {
+func (p Proxy) sysctls() []host.Sysctl {
+	all := host.ConntrackSysctls(p.Config.Conntrack)
+	if p.Driver.Sysctls != nil {
+		for _, s := range p.Driver.Sysctls(p.Config) {
+			all = append(all, host.NewSysctl(s.Path, s.Value))
+		}
+	}
+	return all
+}
+
+func (p Proxy) tuneKernel() error {
+	for _, sysctl := range p.sysctls() {
 		err := sysctl.Apply()
 		if err != nil && !sysctl.HostWide {
 			return err
@@ -105,17 +116,18 @@ func (p Proxy) Init() error {
 		if !host.RoutesLoopback() {
 			klog.Warning("Setting route_localnet for loopback NodePorts; neighbours can reach 127.0.0.0/8 until the proxy has written its rules")
 		}
-		return cmp.Or(p.tuneConntrack(), host.RouteLoopback.Apply())
+		return cmp.Or(p.tuneKernel(), host.RouteLoopback.Apply())
 	}
-	return p.tuneConntrack()
+	return p.tuneKernel()
 }
 
 // Cleanup removes the rules of the backend and of those that it replaces. It
 // leaves the kernel's settings, since other software may have come to rely on them.
 func (p Proxy) Cleanup() error {
-	err := p.Driver.remove()
+	settings := cmp.Or(p.Config, config.Default())
+	err := p.Driver.leave(settings, "")
 	for _, other := range p.Replaces {
-		err = errors.Join(err, other.remove())
+		err = errors.Join(err, other.leave(settings, ""))
 	}
 	if err == nil && host.RoutesLoopback() {
 		klog.Warning("net.ipv4.conf.all.route_localnet is 1, which lets other hosts reach 127.0.0.0/8 unless a rule stops them; set it to 0 unless other software needs it")
@@ -123,8 +135,13 @@ func (p Proxy) Cleanup() error {
 	return err
 }
 
-func (d Driver) remove() error {
-	if err := d.Cleanup(); err != nil {
+func (d Driver) leave(c *config.Config, successor string) (err error) {
+	if d.Leave != nil {
+		err = d.Leave(c, successor)
+	} else {
+		err = d.Cleanup()
+	}
+	if err != nil {
 		return fmt.Errorf("cannot remove the %s rules: %w", d.Mode, err)
 	}
 	return nil

@@ -57,6 +57,9 @@ func (t *Table) appendWrites(s *script) {
 	for _, hook := range t.unhooked {
 		s.command(t.Name(), "-I "+hook.Chain+string(hook.Rule))
 	}
+	for _, hook := range t.retired {
+		s.command(t.Name(), "-D "+hook.Chain+string(hook.Rule))
+	}
 }
 
 // appendRemovals empties all before it deletes any, since they refer to each other.

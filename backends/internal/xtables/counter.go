@@ -9,6 +9,8 @@ import (
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/nfnl"
 )
 
 // Counter names an nfacct object. Unlike a rule's own counters, it outlives the
@@ -29,7 +31,7 @@ func (c Counter) Match() string { return " -m nfacct --nfacct-name  " + string(c
 
 // Create leaves a counter that exists as it is.
 func (c Counter) Create() error {
-	_, err := ask(request(counterNew, netlink.Create|netlink.Acknowledge, unix.AF_UNSPEC, text(counterName, string(c))))
+	_, err := nfnl.Ask(nfnl.Request(counterNew, netlink.Create|netlink.Acknowledge, unix.AF_UNSPEC, nfnl.Text(counterName, string(c))))
 	if err != nil && !errors.Is(err, unix.EBUSY) {
 		return fmt.Errorf("cannot create the counter %s: %w; load the module nfnetlink_acct", c, err)
 	}
@@ -38,23 +40,19 @@ func (c Counter) Create() error {
 
 // Delete fails if the counter is missing or in use.
 func (c Counter) Delete() error {
-	_, err := ask(request(counterDelete, netlink.Acknowledge, unix.AF_UNSPEC, text(counterName, string(c))))
+	_, err := nfnl.Ask(nfnl.Request(counterDelete, netlink.Acknowledge, unix.AF_UNSPEC, nfnl.Text(counterName, string(c))))
 	return err
 }
 
 // Packets returns the count. It asks for all counters, since the answer about
 // one is marked as the start of a list that never ends.
 func (c Counter) Packets() (uint64, error) {
-	replies, err := ask(request(counterGet, netlink.Dump, unix.AF_UNSPEC))
+	replies, err := nfnl.Ask(nfnl.Request(counterGet, netlink.Dump, unix.AF_UNSPEC))
 	if err != nil {
 		return 0, fmt.Errorf("cannot read the counter %s: %w", c, err)
 	}
 	for _, reply := range replies {
-		attributes, _ := netlink.UnmarshalAttributes(reply.Data[min(4, len(reply.Data)):]) // reported below
-		fields := map[uint16][]byte{}
-		for _, a := range attributes {
-			fields[a.Type] = a.Data
-		}
+		fields := nfnl.Fields(nfnl.Body(reply))
 		if unix.ByteSliceToString(fields[counterName]) == string(c) && len(fields[counterPackets]) == 8 {
 			return binary.BigEndian.Uint64(fields[counterPackets]), nil
 		}

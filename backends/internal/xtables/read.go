@@ -50,6 +50,9 @@ func (t *Tools) read(ctx context.Context, claim Claim) (*Table, map[string]Rules
 			table.noteBorrowed(name, rules)
 		}
 	}
+	for _, hook := range claim.Retired {
+		table.retired = append(table.retired, slices.Repeat([]Hook{hook}, hook.copiesIn(chains))...)
+	}
 	table.RemoveAll()
 	return table, chains, nil
 }
@@ -58,7 +61,7 @@ func (t *Table) noteBorrowed(chain string, rules Rules) {
 	for rule := range strings.Lines(string(rules)) {
 		// A jump to a chain takes no options, so its name is the last word.
 		target := strings.TrimSpace(rule[strings.LastIndexByte(rule, ' ')+1:])
-		if t.claim.owns(target) && !slices.ContainsFunc(t.claim.Hooks, func(h Hook) bool { return h.Chain == chain && h.is(rule) }) {
+		if t.claim.owns(target) && !slices.ContainsFunc(slices.Concat(t.claim.Hooks, t.claim.Retired), func(h Hook) bool { return h.Chain == chain && h.is(rule) }) {
 			t.borrowed[target] = true
 		}
 	}

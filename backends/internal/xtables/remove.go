@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 )
@@ -39,21 +40,13 @@ func Remove(ctx context.Context, variant Variant, family cluster.Family, claims 
 }
 
 func (t *Tools) remove(ctx context.Context, claim Claim) error {
+	claim.Hooks, claim.Retired = nil, slices.Concat(claim.Hooks, claim.Retired)
 	table, chains, err := t.read(ctx, claim)
 	if err != nil {
 		return err
 	}
 	if chains == nil {
 		return errors.New("it cannot be listed")
-	}
-	unhook := &script{limit: t.transactionLimit()}
-	for _, hook := range claim.Hooks {
-		for range hook.copiesIn(chains) {
-			unhook.command(claim.Table, "-D "+hook.Chain+string(hook.Rule))
-		}
-	}
-	if err := t.apply(ctx, unhook); err != nil {
-		return err
 	}
 	return t.Commit(ctx, table)
 }

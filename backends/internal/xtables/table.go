@@ -21,6 +21,7 @@ type Claim struct {
 	Chains   []string // by their whole names
 	Prefixes []string // all chains that start so
 	Hooks    []Hook
+	Retired  []Hook // are deleted wherever they are found
 }
 
 func (c *Claim) owns(chain string) bool {
@@ -43,6 +44,7 @@ type Table struct {
 	writes   []chain
 	unwanted map[string]bool
 	unhooked []Hook
+	retired  []Hook          // one for each copy in the kernel
 	absent   []string        // chains of unhooked that must be made
 	borrowed map[string]bool // our chains that other programs' rules lead to
 }
@@ -71,6 +73,12 @@ func (t *Table) Name() string { return t.claim.Table }
 
 // Rules counts the rules of the claimed chains.
 func (t *Table) Rules() int { return t.rules }
+
+// Holds reports whether the kernel has a claimed chain, or will after the next commit.
+func (t *Table) Holds(chain string) bool {
+	_, exists := t.held[chain]
+	return exists
+}
 
 // Pending counts the rules that the next commit will write.
 func (t *Table) Pending() int {
@@ -125,5 +133,5 @@ func (t *Table) committed() {
 		t.rules -= t.held[name].count
 		delete(t.held, name)
 	}
-	t.writes, t.unhooked, t.absent, t.unwanted = nil, nil, nil, map[string]bool{}
+	t.writes, t.unhooked, t.retired, t.absent, t.unwanted = nil, nil, nil, nil, map[string]bool{}
 }

@@ -9,12 +9,27 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/klog/v2"
+
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/config"
 )
 
 // The kubelet makes these in the mangle table, with the host's own iptables.
 var hintChains = []string{"KUBE-IPTABLES-HINT", "KUBE-KUBELET-CANARY"}
+
+// Choice keeps the first result of Choose, so that both families get the same.
+type Choice struct{ variant Variant }
+
+// Variant logs the choice when it is made.
+func (c *Choice) Variant(asked Variant) Variant {
+	if c.variant == config.IPTablesAuto {
+		var why string
+		c.variant, why = Choose(context.Background(), asked)
+		klog.Infof("Using iptables-%s: %s", c.variant, why)
+	}
+	return c.variant
+}
 
 // Choose picks the variant that the host uses, and says why. Rules in the other
 // one would work too, but could not accept what the host's firewall drops.

@@ -3,6 +3,7 @@ package health
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -50,14 +51,14 @@ func (p *Ports) Update(network *plan.Network, changes []plan.Change) {
 	}
 	if addrs := p.listenAddrs(network.NodePorts); !slices.Equal(addrs, p.addrs) {
 		p.addrs = addrs
-		for name, c := range p.checks {
-			c.closeExcept(addrs)
-			p.unbound[name] = c
-		}
+		maps.Copy(p.unbound, p.checks)
+	}
+	for _, c := range p.unbound {
+		c.closeExcept(p.addrsOf(c))
 	}
 	// Last, since a port may have passed from one Service to another.
 	for name, c := range p.unbound {
-		err := c.listen(p.addrs)
+		err := c.listen(p.addrsOf(c))
 		if err == nil {
 			delete(p.unbound, name)
 		} else if !c.reported {
@@ -95,8 +96,9 @@ func (p *Ports) apply(change plan.Change) {
 	}
 	if c == nil {
 		c = &check{name: change.Name, port: wanted.Port, status: p.status, servers: map[netip.Addr]*Server{}}
-		p.checks[change.Name], p.unbound[change.Name] = c, c
+		p.checks[change.Name] = c
 	}
+	p.unbound[change.Name] = c // its addresses may have changed
 	c.service = change.New
 	c.endpoints.Store(int64(wanted.LocalEndpoints))
 }
@@ -115,6 +117,21 @@ func (p *Ports) listenAddrs(nodePorts plan.NodePortAddrs) []netip.Addr {
 	}
 	if nodePorts.Relayed.IsValid() {
 		addrs = append(addrs, nodePorts.Relayed)
+	}
+	return addrs
+}
+
+// addrsOf adds the load balancer's addresses that this node holds for the
+// Service. Some probe a node through the very address that they send traffic to.
+func (p *Ports) addrsOf(c *check) []netip.Addr {
+	if len(p.addrs) == 0 || p.addrs[0].IsUnspecified() {
+		return p.addrs
+	}
+	addrs := slices.Clone(p.addrs)
+	for _, f := range c.service.Frontends() {
+		if f.Kind == plan.LoadBalancer && f.Family == p.family && slices.Contains(c.service.Exclusive, f.Addr) && !slices.Contains(addrs, f.Addr) {
+			addrs = append(addrs, f.Addr)
+		}
 	}
 	return addrs
 }

@@ -2,7 +2,21 @@
 
 package host
 
-import "context"
+import (
+	"context"
+	"net"
+)
 
-// addrChanges never delivers, which leaves the polling.
-func addrChanges(context.Context) <-chan struct{} { return nil }
+// interfaceAddrs excepts nothing, since no backend has a link of its own here.
+func interfaceAddrs(string) (ips []net.IP, err error) {
+	all, err := net.InterfaceAddrs()
+	for _, a := range all {
+		if network, ok := a.(*net.IPNet); ok {
+			ips = append(ips, network.IP)
+		}
+	}
+	return ips, err
+}
+
+// addrChanges never delivers here, which leaves the polling.
+func addrChanges(context.Context, string) <-chan struct{} { return nil }

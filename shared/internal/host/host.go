@@ -5,7 +5,6 @@ package host
 import (
 	"context"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"time"
@@ -16,20 +15,18 @@ import (
 // addrPoll makes up for notifications that were lost or never came.
 const addrPoll = 30 * time.Second
 
-// Addrs returns the addresses on the host's interfaces, sorted. IPv6 link-local
-// ones are left out: they mean nothing without an interface, and every pod
-// brings one.
-func Addrs() ([]netip.Addr, error) {
-	all, err := net.InterfaceAddrs()
+// Addrs returns the addresses on the host's interfaces but one, sorted. IPv6
+// link-local ones are left out: they mean nothing without an interface, and
+// every pod brings one.
+func Addrs(exceptLink string) ([]netip.Addr, error) {
+	all, err := interfaceAddrs(exceptLink)
 	if err != nil {
 		return nil, fmt.Errorf("cannot list this host's addresses: %w", err)
 	}
 	var addrs []netip.Addr
-	for _, a := range all {
-		if network, ok := a.(*net.IPNet); ok {
-			if addr, ok := netip.AddrFromSlice(network.IP); ok && !linkLocal6(addr.Unmap()) {
-				addrs = append(addrs, addr.Unmap())
-			}
+	for _, ip := range all {
+		if addr, ok := netip.AddrFromSlice(ip); ok && !linkLocal6(addr.Unmap()) {
+			addrs = append(addrs, addr.Unmap())
 		}
 	}
 	slices.SortFunc(addrs, netip.Addr.Compare)
@@ -40,9 +37,9 @@ func linkLocal6(addr netip.Addr) bool { return addr.Is6() && addr.IsLinkLocalUni
 
 // FollowAddrs calls set with the result of Addrs, once before it returns and
 // then whenever they may have changed, until ctx ends.
-func FollowAddrs(ctx context.Context, set func([]netip.Addr)) error {
-	changed := addrChanges(ctx) // first, so that no change falls in between
-	addrs, err := Addrs()
+func FollowAddrs(ctx context.Context, exceptLink string, set func([]netip.Addr)) error {
+	changed := addrChanges(ctx, exceptLink) // first, so that no change falls in between
+	addrs, err := Addrs(exceptLink)
 	if err != nil {
 		return err
 	}
@@ -57,7 +54,7 @@ func FollowAddrs(ctx context.Context, set func([]netip.Addr)) error {
 				notified = true
 			case <-time.After(addrPoll):
 			}
-			if now, err := Addrs(); err != nil {
+			if now, err := Addrs(exceptLink); err != nil {
 				klog.ErrorS(err, "Keeping the last known addresses")
 			} else if notified || !slices.Equal(now, addrs) {
 				addrs = now

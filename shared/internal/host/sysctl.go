@@ -59,6 +59,11 @@ type Sysctl struct {
 	HostWide bool
 }
 
+// NewSysctl takes a path under /proc/sys.
+func NewSysctl(path string, want int) Sysctl {
+	return Sysctl{knob: knob("/proc/sys/" + path), want: want, remedy: "set it on the host"}
+}
+
 func (s Sysctl) String() string { return path.Base(string(s.knob)) }
 
 // Apply writes the value only if it differs, so that a proxy that starts after
@@ -71,7 +76,7 @@ func (s Sysctl) Check() error { return s.attempt("") }
 func (s Sysctl) attempt(value string) error {
 	have, err := s.knob.read()
 	if err != nil {
-		return fmt.Errorf("cannot read %s: %w; load the module nf_conntrack, or %s", s, err, s.remedy)
+		return fmt.Errorf("cannot read %s: %w; load the module that it belongs to, such as nf_conntrack, or %s", s, err, s.remedy)
 	}
 	if have == s.want || (s.atLeast && have > s.want) {
 		return nil

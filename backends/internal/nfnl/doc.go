@@ -1,0 +1,2 @@
+// Package nfnl makes single requests to the kernel's netfilter subsystems.
+package nfnl
