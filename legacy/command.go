@@ -14,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kubeproxy/kube-proxy/legacy/internal/convert"
 	"github.com/kubeproxy/kube-proxy/legacy/internal/finding"
 	"github.com/kubeproxy/kube-proxy/legacy/internal/options"
 	"github.com/kubeproxy/kube-proxy/legacy/internal/release"
@@ -63,6 +64,8 @@ func (c Command) Run(ctx context.Context, args []string) int {
 var oldWords = strings.NewReplacer(
 	"--health-address", "--healthz-bind-address",
 	"--metrics-address", "--metrics-bind-address",
+	"choose another with --ipvs-scheduler", "set another in ipvs.scheduler or --ipvs-scheduler",
+	"use kube-proxy-nftables", "use nftables mode",
 	"another address or off", "another address",
 	"give --kubeconfig, or --manifests to run without a cluster", "set clientConnection.kubeconfig or, with no --config, give --kubeconfig",
 	"run the init command", "run --init-only",
@@ -154,7 +157,13 @@ func (c Command) act(ctx context.Context, o *options.Options) error {
 	}
 }
 
+// writeConfig also tells what a start would find, without failing for it.
 func writeConfig(o *options.Options) error {
+	hostname, _ := os.Hostname() // an empty name is reported as such
+	_, findings, fatal := convert.Config(o, hostname)
+	if logFindings(findings); fatal != nil {
+		klog.Warningf("A start would fail: %v", fatal)
+	}
 	text, err := yaml.Marshal(o.Config)
 	if err == nil {
 		err = os.WriteFile(o.WriteConfigTo, text, 0o666)

@@ -5,8 +5,6 @@ package iptables
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -22,47 +20,57 @@ type backend struct {
 	tools *xt.Tools
 	dialect
 
-	rules   *ruleset // nil while the kernel's state is unknown
-	hooks   map[string][]xt.Hook
-	started bool // all rules have been written at least once
+	rules   *ruleset       // nil while the kernel's state is unknown
+	written map[string]int // by table, the rules that this sync has written
+	started bool           // all rules have been written at least once
 }
 
 func (*backend) Close() error { return nil }
 
 func (b *backend) Sync(ctx context.Context, u proxy.Update) (time.Duration, error) {
 	var err error
-	if u.Full || b.rules == nil {
+	b.written = map[string]int{}
+	full := u.Full || b.rules == nil
+	if full {
 		err = b.repair(ctx, u.Plan)
 	} else if err = b.update(ctx, u); err != nil {
 		partialFailures.WithLabelValues(b.family.String()).Inc()
 	}
 	if err != nil {
 		b.rules = nil
-		failures.WithLabelValues(b.family.String()).Inc()
+		chains.Failures.WithLabelValues(b.family.String()).Inc()
+		return 0, err
 	}
-	return 0, err
+	if b.report(); full || u.Verify {
+		b.tools.RetireOtherVariant(ctx, chains.IPTables)
+	}
+	return 0, nil
 }
 
 func (b *backend) update(ctx context.Context, u proxy.Update) error {
 	if u.Verify {
-		if err := b.verify(ctx); err != nil {
+		if err := b.tools.Verify(ctx, b.rules.nat, b.rules.filter); err != nil {
 			return err
 		}
 	}
-	old, refusals := b.rules, b.rules.refusals
-	if network := u.Plan.Networks[b.family]; network != old.network {
-		b.rules = newRuleset(b.dialect, network, old.nat, old.filter)
+	nat, filter := b.rules.nat, b.rules.filter
+	if network := u.Plan.Networks[b.family]; network != b.rules.network {
+		b.rules = newRuleset(b.dialect, network, nat, filter)
 		b.rules.fill(u.Plan)
-	} else {
-		b.rules.apply(u.Changes)
+		return b.commit(ctx, nat, filter)
 	}
 	// The tables are written one after the other. A refusal counts only for what
-	// is not translated, so it may come early and go late. The other way round, a
-	// packet would meet neither rule, and leave by the default route.
-	if b.rules.refusals > refusals {
-		return b.commit(ctx, old.filter, old.nat)
+	// is not translated, so it comes early and goes late. Otherwise a packet could
+	// meet neither rule, and leave by the default route.
+	if b.rules.apply(u.Changes); b.rules.refusesMore {
+		b.rules.flush()
+		if err := b.commit(ctx, filter, nat); err != nil {
+			return err
+		}
 	}
-	return b.commit(ctx, old.nat, old.filter)
+	b.rules.lift()
+	b.rules.flush()
+	return b.commit(ctx, nat, filter)
 }
 
 // repair reads what the kernel holds, and writes the chains that differ.
@@ -80,19 +88,13 @@ func (b *backend) repair(ctx context.Context, p *plan.Plan) error {
 	if b.mangle {
 		tables[2].Set(chains.Canary, "")
 	}
-	if err := b.commit(ctx, tables...); err != nil || b.started {
-		return err
-	}
-	b.started = true
-	if err := xt.Remove(ctx, xt.Other(b.tools.Variant), b.family, chains.IPTables); err != nil {
-		klog.ErrorS(err, "Stale rules in the other variant of iptables may still take Service traffic")
-	}
-	return nil
+	err = b.commit(ctx, tables...)
+	b.started = b.started || err == nil
+	return err
 }
 
 // read returns the tables in the order of the claims.
 func (b *backend) read(ctx context.Context, network *plan.Network) (tables []*xt.Table, _ error) {
-	b.hooks = map[string][]xt.Hook{}
 	for _, claim := range chains.Guarded(chains.IPTables, network) {
 		if claim.Table == "mangle" && !b.mangle {
 			continue
@@ -101,7 +103,7 @@ func (b *backend) read(ctx context.Context, network *plan.Network) (tables []*xt
 		if err != nil {
 			return nil, err
 		}
-		tables, b.hooks[claim.Table] = append(tables, table), claim.Hooks
+		tables = append(tables, table)
 	}
 	return tables, nil
 }
@@ -123,29 +125,16 @@ func (b *backend) prepareCounters(ctx context.Context) error {
 	return nil
 }
 
-// verify looks only at the hooks and the top chains, which a flush or a reload
-// of the firewall takes with it.
-func (b *backend) verify(ctx context.Context) error {
-	wanted := map[string][]xt.Hook{}
-	for table, hooks := range b.hooks {
-		wanted[table] = slices.Concat(hooks, b.rules.fixed[table])
+func (b *backend) commit(ctx context.Context, tables ...*xt.Table) error {
+	for _, t := range tables {
+		b.written[t.Name()] += t.Pending()
 	}
-	if err := b.tools.Verify(ctx, wanted); err != nil {
-		return fmt.Errorf("cannot find the rules that were written: %w", err)
-	}
-	return nil
+	return b.tools.Commit(ctx, tables...)
 }
 
-func (b *backend) commit(ctx context.Context, tables ...*xt.Table) error {
-	reported := []*xt.Table{b.rules.nat, b.rules.filter}
-	for _, t := range reported {
-		rulesWritten.WithLabelValues(t.Name(), b.family.String()).Set(float64(t.Pending()))
-	}
-	if err := b.tools.Commit(ctx, tables...); err != nil {
-		return err
-	}
-	for _, t := range reported {
+func (b *backend) report() {
+	for _, t := range []*xt.Table{b.rules.nat, b.rules.filter} {
+		rulesWritten.WithLabelValues(t.Name(), b.family.String()).Set(float64(b.written[t.Name()]))
 		rulesOwned.WithLabelValues(t.Name(), b.family.String()).Set(float64(t.Rules()))
 	}
-	return nil
 }

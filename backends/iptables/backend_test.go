@@ -134,7 +134,10 @@ func TestDamageIsNoticedAndRepaired(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
 		n := s.start(t, newHost(t), s.options()).sync(s.mixed(1, 30))
 		whole := n.listing()
-		for _, damage := range []string{"-t nat -F", "-F", "-t nat -F PREROUTING", "-t nat -D KUBE-POSTROUTING 4", "-F KUBE-FORWARD"} {
+		for _, damage := range []string{
+			"-t nat -F", "-F", "-t nat -F PREROUTING", "-t nat -D KUBE-POSTROUTING 4", "-F KUBE-FORWARD",
+			"-t nat -F KUBE-NODEPORTS", "-t nat -F KUBE-MARK-MASQ", "-F KUBE-PROXY-FIREWALL",
+		} {
 			if n.iptables(damage); n.write(proxy.Update{Verify: true}) == nil {
 				t.Errorf("%s went unnoticed", damage)
 			}

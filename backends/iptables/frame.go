@@ -4,7 +4,6 @@ package iptables
 
 import (
 	"net/netip"
-	"strings"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
@@ -14,8 +13,8 @@ import (
 // setHelpers writes the chains that the rules of all Services lead to.
 func (r *ruleset) setHelpers() {
 	r.setMasqueradeChains()
-	r.filter.Set(chains.Reject, chains.RejectRules(r.family))
-	r.filter.Set(chains.InvalidDrop, r.invalidDrop())
+	r.filter.SetWatched(chains.Reject, chains.RejectRules(r.family))
+	r.filter.SetWatched(chains.InvalidDrop, r.invalidDrop())
 }
 
 // setTopChains writes the chains that lead from the hooks to the trees.
@@ -30,7 +29,7 @@ func (r *ruleset) setTopChains() {
 
 	r.setTop(r.filter, chains.Invalid, xt.Always.Jump(chains.InvalidFrom), xt.Always.Jump(chains.InvalidTo), r.atNodePorts(chains.InvalidPorts))
 	r.setTop(r.filter, chains.NodePorts, r.checkInvalid(), xt.Carries(cluster.TCP).Jump(chains.Health))
-	r.setTop(r.filter, chains.Forward, r.checkInvalid(), r.mark.AcceptForwarded())
+	r.setTop(r.filter, chains.Forward, r.checkInvalid(), r.mark.AcceptForwarded(), xt.Translated.Jump(chains.Hairpins))
 
 	r.setTop(r.nat, chains.Canary)
 	r.setTop(r.filter, chains.Canary)
@@ -41,10 +40,7 @@ func (r *ruleset) setTop(table *xt.Table, name string, parts ...xt.Rules) {
 	for _, part := range parts {
 		rules += part
 	}
-	table.Set(name, rules)
-	for rule := range strings.Lines(string(rules)) {
-		r.fixed[table.Name()] = append(r.fixed[table.Name()], xt.Hook{Chain: name, Rule: xt.Rules(rule)})
-	}
+	table.SetWatched(name, rules)
 }
 
 // atNodePorts returns rules that jump if a packet is for a NodePort address.

@@ -44,7 +44,6 @@ func (e edit) refuse(port *plan.Port, f *plan.Frontend) {
 	if !slices.ContainsFunc(f.Routes[:], refuses) {
 		return
 	}
-	e.refusals += int(e.step)
 	here := spanOf(f.Key).asDestination()
 	target := func(r plan.Route) string {
 		switch r.Verdict {
@@ -58,9 +57,9 @@ func (e edit) refuse(port *plan.Port, f *plan.Frontend) {
 			return "RETURN"
 		}
 	}
-	e.entry(byDoor(f, e.unserved, e.unservedPorts), f.Key, byOrigin(e.network.Pods, f.Routes, target, func(who xt.Match, target string) xt.Rules {
+	e.refusal(refusal{byDoor(f, e.unserved, e.unservedPorts), f.Key, byOrigin(e.network.Pods, f.Routes, target, func(who xt.Match, target string) xt.Rules {
 		return here.And(who).With(xt.Comment(portName(e.service, port))).Jump(target)
-	}))
+	})})
 
 	// An untranslated packet for one of this node's addresses goes on to the
 	// NodePorts, where another Service may have its port number.

@@ -14,13 +14,9 @@ import (
 
 // Dashboards depend on these names.
 var (
-	failures = metrics.NewCounterVec(&metrics.CounterOpts{
-		Name: "kubeproxy_sync_proxy_rules_iptables_restore_failures_total",
-		Help: "Syncs that failed, or found the rules gone.",
-	}, []string{"ip_family"})
 	partialFailures = metrics.NewCounterVec(&metrics.CounterOpts{
 		Name: "kubeproxy_sync_proxy_rules_iptables_partial_restore_failures_total",
-		Help: "Those failed syncs that had not read the kernel first.",
+		Help: "Failed syncs that had not read the kernel first.",
 	}, []string{"ip_family"})
 	rulesOwned = metrics.NewGaugeVec(&metrics.GaugeOpts{
 		Name: "kubeproxy_sync_proxy_rules_iptables_total",
@@ -39,7 +35,7 @@ var (
 	}
 )
 
-func init() { legacyregistry.MustRegister(failures, partialFailures, rulesOwned, rulesWritten) }
+func init() { legacyregistry.MustRegister(partialFailures, rulesOwned, rulesWritten) }
 
 // exportCounters waits for a call, since the series must not appear under another backend.
 var exportCounters = sync.OnceFunc(func() { legacyregistry.CustomMustRegister(&counterCollector{}) })

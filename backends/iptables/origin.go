@@ -51,7 +51,7 @@ func (r *ruleset) setMasqueradeChains() {
 			routes[origin].Masquerade = choice>>origin&1 == 1
 		}
 		marks := func(route plan.Route) bool { return route.Masquerade }
-		r.nat.Set(masqueradeChain(routes), byOrigin(r.network.Pods, routes, marks, r.markIf))
+		r.nat.SetWatched(masqueradeChain(routes), byOrigin(r.network.Pods, routes, marks, r.markIf))
 	}
 }
 

@@ -26,20 +26,21 @@ type ruleset struct {
 	// The trees of the nat table.
 	addresses, nodePorts, hairpins *tree
 	// Those of the filter table.
-	restricted, unserved, unservedPorts, healthChecks *tree
-	invalidFrom, invalidTo, invalidPorts              *tree
+	restricted, unserved, unservedPorts, healthChecks       *tree
+	forwardedHairpins, invalidFrom, invalidTo, invalidPorts *tree
 
-	trees    []*tree
-	servers  servers
-	refusals int                  // frontends that drop or reject someone
-	fixed    map[string][]xt.Hook // by table, the rules of the top chains that no Service changes
+	trees   []*tree
+	servers servers
+
+	lifted      map[refusal]int // those that apply has yet to take out
+	refusesMore bool            // apply has put in a new one
 }
 
 // newRuleset starts from no Services. The tables keep no chain that is not set again.
 func newRuleset(d dialect, network *plan.Network, nat, filter *xt.Table) *ruleset {
 	nat.RemoveAll()
 	filter.RemoveAll()
-	r := &ruleset{dialect: d, network: network, nat: nat, filter: filter, servers: servers{}, fixed: map[string][]xt.Hook{}}
+	r := &ruleset{dialect: d, network: network, nat: nat, filter: filter, servers: servers{}, lifted: map[refusal]int{}}
 	plant := func(table *xt.Table, name, prefix string, test func(span) xt.Match) *tree {
 		r.trees = append(r.trees, &tree{table: table, name: name, prefix: prefix, test: test})
 		return r.trees[len(r.trees)-1]
@@ -51,6 +52,7 @@ func newRuleset(d dialect, network *plan.Network, nat, filter *xt.Table) *rulese
 	r.unserved = plant(filter, chains.Unserved, chains.FilterPrefix, span.asDestination)
 	r.unservedPorts = plant(filter, chains.UnservedPorts, chains.FilterPrefix, span.asDestination)
 	r.healthChecks = plant(filter, chains.Health, chains.FilterPrefix, span.asDestination)
+	r.forwardedHairpins = plant(filter, chains.Hairpins, chains.FilterPrefix, span.asDestination)
 	r.invalidFrom = plant(filter, chains.InvalidFrom, chains.FilterPrefix, span.asSource)
 	r.invalidTo = plant(filter, chains.InvalidTo, chains.FilterPrefix, span.asDestination)
 	r.invalidPorts = plant(filter, chains.InvalidPorts, chains.FilterPrefix, span.asDestination)
@@ -67,16 +69,45 @@ func (r *ruleset) fill(p *plan.Plan) {
 	r.setTopChains()
 }
 
-// apply takes out all that the old plans put in, and puts in the new. The tables
-// write only the chains that end up different.
+// apply takes out all that the old plans put in, apart from refusals, and puts
+// in the new. The tables write only the chains that end up different.
 func (r *ruleset) apply(changes []plan.Change) {
+	r.refusesMore = false
 	for _, c := range changes {
 		r.translate(c.Old, remove)
 	}
 	for _, c := range changes {
 		r.translate(c.New, add)
 	}
-	r.flush()
+}
+
+// refusal is an entry that drops or rejects.
+type refusal struct {
+	tree  *tree
+	key   plan.Key
+	rules xt.Rules
+}
+
+func (e edit) refusal(r refusal) {
+	switch {
+	case e.step == remove:
+		e.lifted[r]++
+	case e.lifted[r] > 0:
+		e.lifted[r]--
+	default:
+		e.entry(r.tree, r.key, r.rules)
+		e.refusesMore = true
+	}
+}
+
+// lift finishes apply.
+func (r *ruleset) lift() {
+	for old, copies := range r.lifted {
+		if copies > 0 {
+			old.tree.change(old.key, entry{rank: usualRank, rules: old.rules, copies: -copies})
+		}
+	}
+	clear(r.lifted)
 }
 
 func (r *ruleset) flush() {
@@ -110,7 +141,10 @@ func (r *ruleset) translate(s *plan.Service, how step) {
 	}
 	for _, addr := range s.Hairpin {
 		if cluster.FamilyOf(addr) == r.family {
-			e.entry(r.hairpins, plan.Key{Addr: addr}, xt.From(xt.Alone(addr)).And(xt.To(xt.Alone(addr))).GoTo(chains.MarkMasq))
+			// It is marked only after it has been forwarded, so it needs an accept of its own.
+			itself := xt.From(xt.Alone(addr)).And(xt.To(xt.Alone(addr)))
+			e.entry(r.hairpins, plan.Key{Addr: addr}, itself.GoTo(chains.MarkMasq))
+			e.entry(r.forwardedHairpins, plan.Key{Addr: addr}, itself.Jump("ACCEPT"))
 		}
 	}
 	for _, check := range s.HealthChecks {

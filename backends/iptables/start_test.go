@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
 
 // install leaves only some programs on the PATH, each a script around the real one.
@@ -125,10 +127,40 @@ func TestTableThatIPTablesCannotList(t *testing.T) {
 	if out, _ := host.IPTables("nft", s.family, "-save", "-t", "filter"); !strings.Contains(out, "incompatible") {
 		t.Fatalf("iptables can list the table:\n%s", out)
 	}
+	nft("table ip filter { chain KUBE-FIREWALL { meta mark 0x8000 drop; }; }")
 	for range 2 {
-		s.start(t, host, s.options()).sync(s.mixed(1, 3))
+		s.start(t, host, backendtest.Vary(s.options(), 2)).sync(s.mixed(1, 3))
+	}
+	if out := nft("list chain ip filter KUBE-FIREWALL"); strings.Count(out, " drop") != 2 {
+		t.Errorf("want the kubelet's rule and the guard, got:\n%s", out)
 	}
 	if out := nft("list chain ip filter FORWARD"); strings.Count(out, "jump KUBE-FORWARD") != 1 {
 		t.Errorf("after two starts there is:\n%s", out)
+	}
+}
+
+func TestHookInAnotherSpellingIsKept(t *testing.T) {
+	s := setup{config.IPTablesLegacy, cluster.IPv4}
+	n := s.start(t, newHost(t), s.options())
+	n.iptables("-N KUBE-SERVICES")
+	_, err := n.host.IPTables(string(s.variant), s.family, "",
+		"-A", "OUTPUT", "-m", "comment", "--comment", "kubernetes service portals", "-m", "conntrack", "--ctstate", "NEW", "-j", "KUBE-SERVICES")
+	must(t, err)
+	must(t, n.sync(s.mixed(1, 1)).write(proxy.Update{Verify: true}))
+	must(t, n.host.Do(cleanup))
+	n.holds(nil)
+}
+
+func TestRefusalsComeBeforeAndGoAfterTranslations(t *testing.T) {
+	s, log := setup{config.IPTablesLegacy, cluster.IPv4}, filepath.Join(t.TempDir(), "log")
+	install(t, "tee -a "+log+" |", map[string]string{"iptables-legacy": "iptables-legacy"})
+	n := s.start(t, newHost(t), s.options()).sync(backendtest.Changes(backendtest.Service(s.family, 1, 1), backendtest.Service(s.family, 2)))
+	must(t, os.Remove(log))
+	n.sync(backendtest.Changes(backendtest.Service(s.family, 1), backendtest.Service(s.family, 2, 1)))
+	script, err := os.ReadFile(log)
+	must(t, err)
+	got := regexp.MustCompile(`\*\w+|web-\d`).FindAllString(string(script), -1)
+	if want := []string{"*filter", "web-1", "web-2", "*nat", "web-2", "*filter", "web-1"}; !slices.Equal(got, want) {
+		t.Errorf("got %q from:\n%s", got, script)
 	}
 }

@@ -101,12 +101,12 @@ func (n *branch) count(e entry) {
 // flush gives the table the chains that may have changed, the lowest first.
 func (t *tree) flush() {
 	if t.root == nil {
-		t.table.Set(t.name, "")
+		t.table.SetWatched(t.name, "")
 		return
 	}
 	t.settle(t.root)
 	t.unchain(t.root)
-	t.table.Set(t.name, t.rulesOf(t.root))
+	t.table.SetWatched(t.name, t.rulesOf(t.root))
 }
 
 func (t *tree) settle(n *branch) {

@@ -86,7 +86,7 @@ func (p *Planner) candidate(e cluster.Endpoint, port uint16) candidate {
 		node:  unhinted,
 		zone:  unhinted,
 	}
-	c.mayBeHere = c.local || e.Node == ""
+	c.mayBeHere = c.local || e.Node == "" || p.nameless
 	if e.Ready {
 		c.state = ready
 	} else if e.Serving && e.Terminating {

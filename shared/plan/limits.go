@@ -43,3 +43,21 @@ func oversize(state cluster.ServiceState) string {
 	}
 	return ""
 }
+
+// limitAffinity keeps one Service from slowing every write of a kernel that
+// keeps a list of clients for each endpoint.
+func (s *Service) limitAffinity(limit int) {
+	pairs := map[cluster.Family]int{}
+	for _, port := range s.Ports {
+		if port.Affinity > 0 {
+			pairs[port.Family] += len(port.Live)
+		}
+	}
+	if most := max(pairs[cluster.IPv4], pairs[cluster.IPv6]); limit > 0 && most > limit {
+		for i := range s.Ports {
+			s.Ports[i].Affinity = 0
+		}
+		s.Problems = append(s.Problems, fmt.Sprintf(
+			"served without session affinity: this mode keeps it for at most %d pairs of port and endpoint; split the Service, or use nftables", limit))
+	}
+}

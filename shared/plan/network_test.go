@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
@@ -64,5 +65,40 @@ func TestPlanAsksOnlyForDeclaredCapabilities(t *testing.T) {
 		if exclusive, cidrs := p.Services[name].Exclusive, p.Networks[cluster.IPv6].ServiceCIDRs; (len(exclusive) == 1) != able || (len(cidrs) == 1) != able {
 			t.Errorf("with the capabilities %v, got %v and %v", able, exclusive, cidrs)
 		}
+	}
+}
+
+func bigService(affinity time.Duration, endpoints int, node string) cluster.ServiceState {
+	name := cluster.Name{Name: "web"}
+	slice := &cluster.Slice{Family: cluster.IPv4, Ports: []cluster.SlicePort{{Protocol: cluster.TCP, Port: 80}}}
+	for n := range endpoints {
+		slice.Endpoints = append(slice.Endpoints, cluster.Endpoint{Addr: netip.AddrFrom4([4]byte{10, 1, 0, byte(n)}), Node: node, Ready: true})
+	}
+	return cluster.ServiceState{Name: name, Slices: []*cluster.Slice{slice}, Service: &cluster.Service{
+		Name: name, ClusterIPs: addrs("10.96.0.1"), Affinity: affinity, Ports: []cluster.ServicePort{{Protocol: cluster.TCP, Port: 80}},
+	}}
+}
+
+func TestAffinityBeyondTheKernelsLimit(t *testing.T) {
+	o := defaults()
+	o.Capabilities.MaxPinned = 3
+	for endpoints, want := range map[int]time.Duration{3: time.Minute, 4: 0} {
+		state := bigService(time.Minute, endpoints, "")
+		got := fresh(o, cluster.Changes{Services: []cluster.ServiceState{state}}).Services[state.Name]
+		if port := got.Ports[0]; port.Affinity != want || len(port.Cluster) != endpoints || (len(got.Problems) == 0) != (want > 0) {
+			t.Errorf("with %d endpoints, got %s", endpoints, got)
+		}
+	}
+}
+
+func TestAnyEndpointMayBeHereWhileTheNodeIsUnknown(t *testing.T) {
+	o, state := defaults(), bigService(0, 2, "the name that the kubelet uses")
+	o.ExpectsNode = true
+	planner := plan.NewPlanner(o)
+	if planner.Apply(cluster.Changes{Services: []cluster.ServiceState{state}}); len(planner.Plan().Services[state.Name].Hairpin) != 2 {
+		t.Error("an endpoint that is sent to itself would not be masqueraded")
+	}
+	if planner.Apply(cluster.Changes{Surroundings: around}); len(planner.Plan().Services[state.Name].Hairpin) != 0 {
+		t.Error("endpoints of other nodes are still listed")
 	}
 }

@@ -9,8 +9,11 @@ import (
 // Options are the planner's inputs that stay fixed while the proxy runs.
 type Options struct {
 	NodeName string
-	NodeIPs  []netip.Addr     // each replaces the Node's address of its family
-	Families []cluster.Family // those that the host supports
+	NodeIPs  []netip.Addr // each replaces the Node's address of its family
+	// ExpectsNode says that a Node of that name should exist. While there is
+	// none the name may be wrong, so any endpoint may live on this node.
+	ExpectsNode bool
+	Families    []cluster.Family // those that the host supports
 
 	Pods          PodMatch // sources may be of both families
 	PodsByNode    bool     // take the sources from the Node's pod CIDRs
@@ -56,4 +59,7 @@ type Capabilities struct {
 	BindsAddresses bool
 	// OneList says that a frontend has the same endpoints for every origin.
 	OneList bool
+	// MaxPinned, unless zero, is the most pairs of port and endpoint with which a
+	// Service can have affinity.
+	MaxPinned int
 }

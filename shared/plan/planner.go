@@ -18,6 +18,7 @@ type Planner struct {
 	inputs  map[cluster.Name]cluster.ServiceState
 	claims  claims
 
+	nameless  bool         // the expected Node is missing
 	hostAddrs []netip.Addr // sorted; kept only where they matter to Services
 }
 
@@ -63,8 +64,9 @@ func (p *Planner) Apply(c cluster.Changes) []Change {
 
 // applySurroundings reports whether the plans of Services may be affected.
 func (p *Planner) applySurroundings(around cluster.Surroundings) bool {
-	affected := p.zone != around.Node.Zone
-	p.zone = around.Node.Zone
+	nameless := p.options.ExpectsNode && len(around.Node.IPs) == 0
+	affected := p.zone != around.Node.Zone || p.nameless != nameless
+	p.zone, p.nameless = around.Node.Zone, nameless
 	if p.options.Capabilities.BindsAddresses && !slices.Equal(p.hostAddrs, around.HostAddrs) {
 		p.hostAddrs, affected = around.HostAddrs, true
 	}

@@ -22,6 +22,7 @@ func (p *Planner) service(state cluster.ServiceState) *Service {
 		}
 	}
 	out.Hairpin = sortedSet(out.Hairpin)
+	out.limitAffinity(p.options.Capabilities.MaxPinned)
 	return out
 }
 

@@ -4,6 +4,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/netip"
 	"time"
@@ -36,6 +37,10 @@ type Update struct {
 	// Verify asks the backend to fail if its rules have gone.
 	Verify bool
 }
+
+// ErrBusy marks a failure of Open that says nothing about the family. It stops
+// the start, where any other would leave that family unserved for good.
+var ErrBusy = errors.New("the kernel's rules cannot be reached for now")
 
 // Driver is a kind of backend.
 type Driver struct {

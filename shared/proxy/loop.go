@@ -30,8 +30,9 @@ type loop struct {
 	lanes    []*lane
 	unusable map[cluster.Family]error
 	vet      func(Host) error
-	replaces []Driver // those that have yet to be removed
-	warned   []string // what is known to be amiss with this node
+	replaces []Driver
+	retired  chan struct{} // delivers when one of them has gone; nil until their removal starts
+	warned   []string      // what is known to be amiss with this node
 }
 
 func (l *loop) run(ctx context.Context) error {
@@ -55,6 +56,11 @@ func (l *loop) run(ctx context.Context) error {
 			return nil
 		case <-l.store.Changed():
 		case <-l.nextDue():
+		case <-l.retired:
+			// Their stale rules may have led new flows astray until now.
+			for _, lane := range l.lanes {
+				lane.flows.Recheck(l.planner.Plan())
+			}
 		case <-audit.C:
 			verify = true
 		}
@@ -106,25 +112,7 @@ func (l *loop) sync(ctx context.Context, c cluster.Changes, triggers []source.Tr
 	l.reportServices(update.Changes)
 	l.reportNode(update.Plan)
 	l.reportRelays()
-	l.removeOtherModes(update.Plan)
-}
-
-// removeOtherModes waits until every family has its rules, so that Services
-// are never without any.
-func (l *loop) removeOtherModes(p *plan.Plan) {
-	if len(l.replaces) == 0 || slices.ContainsFunc(l.lanes, func(lane *lane) bool { return lane.network == nil }) {
-		return
-	}
-	for _, other := range l.replaces {
-		if err := other.leave(l.config, l.mode); err != nil {
-			klog.ErrorS(err, "Stale rules of another mode may still take Service traffic; run that mode's cleanup")
-		}
-	}
-	l.replaces = nil
-	// The stale rules may have led new flows astray until now.
-	for _, lane := range l.lanes {
-		lane.flows.Recheck(p)
-	}
+	l.retireOtherModes(ctx)
 }
 
 // nextDue delivers when some lane wants a call; it is nil if none does.

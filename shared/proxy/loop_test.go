@@ -204,7 +204,12 @@ func TestLastingFailureMakesTheProxyUnhealthy(t *testing.T) {
 
 func TestOtherModesGoOnceEveryFamilyHasRules(t *testing.T) {
 	var removals atomic.Int32
-	other := Driver{Cleanup: func() error { removals.Add(1); return errors.New("half done") }}
+	other := Driver{Cleanup: func() error {
+		if removals.Add(1) == 1 {
+			return errors.New("half done")
+		}
+		return nil
+	}}
 	withTunedLoop(t, func(l *loop) { l.replaces = []Driver{other} }, func(r *rig) {
 		r.v6.answer(0, errors.New("refused"))
 		r.has("a")
@@ -212,10 +217,22 @@ func TestOtherModesGoOnceEveryFamilyHasRules(t *testing.T) {
 			t.Error("the old rules went before IPv6 had new ones")
 		}
 		r.v6.answer(0, nil)
-		if r.wait(time.Minute); removals.Load() != 1 {
-			t.Errorf("the old rules were removed %d times", removals.Load())
+		if r.wait(time.Hour); removals.Load() != 2 {
+			t.Errorf("a removal that fails once was tried %d times", removals.Load())
 		}
 	})
+}
+
+func TestBusyKernelStopsTheStart(t *testing.T) {
+	p := Proxy{Config: config.Default(), Driver: Driver{Open: func(_ *config.Config, family cluster.Family) (Backend, error) {
+		if family == cluster.IPv4 {
+			return nil, ErrBusy
+		}
+		return &recorder{}, nil
+	}}}
+	if _, err := p.openKernel(); !errors.Is(err, ErrBusy) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestBackendCanAskToBeCalledAgain(t *testing.T) {

@@ -13,11 +13,12 @@ import (
 func (p Proxy) planOptions(families []cluster.Family) plan.Options {
 	c := p.Config
 	return plan.Options{
-		NodeName:   c.NodeName,
-		NodeIPs:    c.NodeIPs,
-		Families:   families,
-		Pods:       plan.PodMatch{Sources: c.ClusterCIDRs, Interface: c.BridgeInterface, InterfacePrefix: c.InterfacePrefix},
-		PodsByNode: c.DetectLocal == config.NodeCIDR,
+		NodeName:    c.NodeName,
+		NodeIPs:     c.NodeIPs,
+		ExpectsNode: c.Manifests == "",
+		Families:    families,
+		Pods:        plan.PodMatch{Sources: c.ClusterCIDRs, Interface: c.BridgeInterface, InterfacePrefix: c.InterfacePrefix},
+		PodsByNode:  c.DetectLocal == config.NodeCIDR,
 		NodePorts: plan.NodePortSelector{
 			Primary: slices.Contains(c.NodePortAddresses, config.AddressChoice{Keyword: config.Primary}),
 			Ranges:  ranges(c.NodePortAddresses),

@@ -49,6 +49,12 @@ func (p Proxy) openKernel() (kernel, error) {
 	if len(k.backends) == 0 {
 		return k, k.unusable[cluster.IPv4]
 	}
+	for _, why := range k.unusable {
+		if errors.Is(why, ErrBusy) {
+			k.close()
+			return k, why
+		}
+	}
 	if err := conntrack.Check(); err != nil {
 		k.close()
 		return k, err

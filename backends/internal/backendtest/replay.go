@@ -46,10 +46,13 @@ func newReplay(b *testing.B, services int) *replay {
 		add("services", watch.Added, replayService(n))
 		add("endpointslices", watch.Added, replaySlice(n, 0))
 	}
+	nodeType := metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
+	add("nodes", watch.Added, &corev1.Node{TypeMeta: nodeType, ObjectMeta: metav1.ObjectMeta{Name: nodeOf(0), ResourceVersion: "1"},
+		Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "192.0.2.1"}}}})
 	end := metav1.ObjectMeta{ResourceVersion: "1", Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}}
 	add("services", watch.Bookmark, &corev1.Service{TypeMeta: serviceType, ObjectMeta: end})
 	add("endpointslices", watch.Bookmark, &discoveryv1.EndpointSlice{TypeMeta: sliceType, ObjectMeta: end})
-	add("nodes", watch.Bookmark, &corev1.Node{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}, ObjectMeta: end})
+	add("nodes", watch.Bookmark, &corev1.Node{TypeMeta: nodeType, ObjectMeta: end})
 	add("servicecidrs", watch.Bookmark, &networkingv1.ServiceCIDR{TypeMeta: metav1.TypeMeta{APIVersion: "networking.k8s.io/v1", Kind: "ServiceCIDR"}, ObjectMeta: end})
 
 	server := httptest.NewUnstartedServer(r)

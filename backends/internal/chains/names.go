@@ -51,6 +51,7 @@ const (
 	Unserved      = "KUBE-PROXY-UNSERVED"
 	UnservedPorts = "KUBE-PROXY-UNSERVED-NP"
 	Reject        = "KUBE-PROXY-REJECT"
+	Hairpins      = "KUBE-PROXY-HAIRPINS"
 	Health        = "KUBE-PROXY-HEALTH"
 	Invalid       = "KUBE-PROXY-INVALID"
 	InvalidFrom   = "KUBE-PROXY-INVALID-FROM"
@@ -83,7 +84,7 @@ func filter(own, others []xt.Hook) xt.Claim {
 		Chains: []string{
 			Forward, Firewall, Services, ExternalServices, NodePorts, Canary,
 			IPVSHealth, IPVSInput, IPVSOutput, "KUBE-SOURCE-RANGES-FIREWALL",
-			Unserved, UnservedPorts, Reject, Health, Invalid, InvalidFrom, InvalidTo, InvalidPorts, InvalidDrop,
+			Unserved, UnservedPorts, Reject, Hairpins, Health, Invalid, InvalidFrom, InvalidTo, InvalidPorts, InvalidDrop,
 		},
 		Prefixes: []string{FilterPrefix},
 		Hooks:    own,

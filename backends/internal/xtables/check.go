@@ -5,6 +5,7 @@ package xtables
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -13,19 +14,37 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/config"
 )
 
-// Verify fails unless the kernel has some rules, given by table. It lists
-// nothing, so it is cheap beside Read.
-func (t *Tools) Verify(ctx context.Context, wanted map[string][]Hook) error {
+// maxChecks bounds the work for one chain, since each check reads through it.
+const maxChecks = 16
+
+// Verify fails unless the kernel has the hooks of some tables, and the first
+// rules of their watched chains. It lists nothing, so it is cheap beside Read.
+func (t *Tools) Verify(ctx context.Context, tables ...*Table) error {
 	s := &script{limit: math.MaxInt}
-	for _, table := range slices.Sorted(maps.Keys(wanted)) {
-		for _, hook := range wanted[table] {
-			s.command(table, "-C "+hook.Chain+string(hook.Rule))
+	for _, table := range tables {
+		for _, hook := range table.hooks {
+			s.check(table.Name(), hook)
+		}
+		for name, rules := range table.watched {
+			lines := slices.Collect(strings.Lines(string(rules)))
+			for _, rule := range lines[:min(len(lines), maxChecks)] {
+				s.check(table.Name(), Hook{name, Rules(rule)})
+			}
 		}
 	}
-	s.end()
-	_, err := t.restore(ctx, s.text.Bytes())
-	return err
+	if err := t.apply(ctx, s); err != nil {
+		return fmt.Errorf("cannot find the rules that were written: %w", err)
+	}
+	return nil
 }
+
+func (t *Tools) check(ctx context.Context, table string, hook Hook) error {
+	s := &script{limit: math.MaxInt}
+	s.check(table, hook)
+	return t.apply(ctx, s)
+}
+
+func (s *script) check(table string, hook Hook) { s.command(table, "-C "+hook.Chain+string(hook.Rule)) }
 
 // Try finds out whether the kernel would take some rules, given by table. It
 // writes none.

@@ -52,7 +52,7 @@ func (t *Table) appendWrites(s *script) {
 		s.setChain(t.Name(), c.name, c.rules)
 	}
 	for _, name := range t.absent {
-		s.setChain(t.Name(), name, "")
+		s.command(t.Name(), "-N "+name+"\n")
 	}
 	for _, hook := range t.unhooked {
 		s.command(t.Name(), "-I "+hook.Chain+string(hook.Rule))

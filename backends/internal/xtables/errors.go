@@ -10,12 +10,14 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
 
 // Failures that say nothing about the rules.
 var (
 	ErrDenied = errors.New("it needs CAP_NET_ADMIN and, for iptables-legacy, CAP_NET_RAW")
-	ErrLocked = errors.New("it needs the xtables lock; see with lslocks who holds /run/xtables.lock, which a container must mount for writing")
+	ErrLocked = fmt.Errorf("%w: see with lslocks who holds /run/xtables.lock, which a container must mount for writing", proxy.ErrBusy)
 )
 
 // remedies are for the failures that an operator can cure, by what the programs say.

@@ -19,15 +19,28 @@ func (t *Tools) Read(ctx context.Context, claim Claim) (*Table, error) {
 		return nil, err
 	}
 	for _, hook := range claim.Hooks {
-		if hook.copiesIn(chains) > 0 || (chains == nil && t.Verify(ctx, map[string][]Hook{claim.Table: {hook}}) == nil) {
+		copies := hook.copiesIn(chains)
+		if len(copies) > 0 {
+			hook = copies[0]
+		}
+		table.hooks = append(table.hooks, hook)
+		if len(copies) > 0 || (chains == nil && t.check(ctx, claim.Table, hook) == nil) {
 			continue
 		}
 		table.unhooked = append(table.unhooked, hook)
-		if _, exists := chains[hook.Chain]; !exists && !builtIn(hook.Chain) && !slices.Contains(table.absent, hook.Chain) {
+		if !t.exists(claim.Table, hook.Chain, chains) && !slices.Contains(table.absent, hook.Chain) {
 			table.absent = append(table.absent, hook.Chain)
 		}
 	}
 	return table, nil
+}
+
+func (t *Tools) exists(table, chain string, listed map[string]Rules) bool {
+	_, exists := listed[chain]
+	if listed == nil {
+		exists, _ = holdsAny(t.Variant, t.Family, table, []string{chain}) // making one that exists only fails
+	}
+	return exists || builtIn(chain)
 }
 
 // read also returns all chains of the table, or nil if it cannot be listed.
@@ -41,7 +54,7 @@ func (t *Tools) read(ctx context.Context, claim Claim) (*Table, map[string]Rules
 		klog.Warningf("The %s table %s holds nft rules that iptables cannot list, so stale chains in it cannot be found; move those rules to a table of their own", t.Family, claim.Table)
 		chains = nil
 	}
-	table := &Table{claim: claim, held: map[string]summary{}, unwanted: map[string]bool{}, borrowed: map[string]bool{}}
+	table := &Table{claim: claim, held: map[string]summary{}, unwanted: map[string]bool{}, borrowed: map[string]bool{}, watched: map[string]Rules{}}
 	for name, rules := range chains {
 		if claim.owns(name) {
 			table.held[strings.Clone(name)] = summarize(rules)
@@ -51,7 +64,7 @@ func (t *Tools) read(ctx context.Context, claim Claim) (*Table, map[string]Rules
 		}
 	}
 	for _, hook := range claim.Retired {
-		table.retired = append(table.retired, slices.Repeat([]Hook{hook}, hook.copiesIn(chains))...)
+		table.retired = append(table.retired, hook.copiesIn(chains)...)
 	}
 	table.RemoveAll()
 	return table, chains, nil
@@ -90,13 +103,14 @@ func builtIn(chain string) bool {
 	return slices.Contains([]string{"PREROUTING", "INPUT", "FORWARD", "OUTPUT", "POSTROUTING"}, chain)
 }
 
-func (h Hook) copiesIn(chains map[string]Rules) (count int) {
+// copiesIn returns them as they are listed, which is how they can be checked and deleted.
+func (h Hook) copiesIn(chains map[string]Rules) (copies []Hook) {
 	for rule := range strings.Lines(string(chains[h.Chain])) {
 		if h.is(rule) {
-			count++
+			copies = append(copies, Hook{h.Chain, Rules(strings.Clone(rule))})
 		}
 	}
-	return count
+	return copies
 }
 
 // is takes the words in any order, since releases list a comment in different places.

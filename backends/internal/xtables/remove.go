@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/klog/v2"
+
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 )
 
@@ -19,6 +21,17 @@ func RemoveEverywhere(ctx context.Context, claims []Claim) (err error) {
 		}
 	}
 	return err
+}
+
+// RetireOtherVariant removes the claims there, until it has once succeeded.
+func (t *Tools) RetireOtherVariant(ctx context.Context, claims []Claim) {
+	if t.alone {
+		return
+	}
+	err := Remove(ctx, Other(t.Variant), t.Family, claims)
+	if t.alone = err == nil; !t.alone {
+		klog.ErrorS(err, "Stale rules in the other variant of iptables may still take Service traffic")
+	}
 }
 
 // Remove deletes the hooks and chains of some claims. Where the kernel has none

@@ -41,6 +41,9 @@ type Table struct {
 	held  map[string]summary // as it will be after the next commit
 	rules int                // the sum over held
 
+	hooks   []Hook           // those of the claim, as the kernel spells them
+	watched map[string]Rules // the chains that Verify looks at
+
 	writes   []chain
 	unwanted map[string]bool
 	unhooked []Hook
@@ -101,6 +104,12 @@ func (t *Table) Set(name string, rules Rules) {
 	}
 }
 
+// SetWatched is Set for one of the few chains that Verify looks at.
+func (t *Table) SetWatched(name string, rules Rules) {
+	t.Set(name, rules)
+	t.watched[name] = rules
+}
+
 // Remove has a chain deleted by the next commit, unless it is set before that.
 func (t *Table) Remove(name string) {
 	if _, exists := t.held[name]; exists {
@@ -132,6 +141,7 @@ func (t *Table) committed() {
 	for name := range t.unwanted {
 		t.rules -= t.held[name].count
 		delete(t.held, name)
+		delete(t.watched, name)
 	}
 	t.writes, t.unhooked, t.retired, t.absent, t.unwanted = nil, nil, nil, nil, map[string]bool{}
 }

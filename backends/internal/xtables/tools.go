@@ -33,6 +33,7 @@ type Tools struct {
 	Family  cluster.Family
 
 	savePath, restorePath string
+	alone                 bool // the other variant is known to hold no stale rules
 }
 
 // Find looks on the PATH. A host with one variant may have only plain names.
@@ -46,7 +47,7 @@ func Find(variant Variant, family cluster.Family) (*Tools, error) {
 		save, saveErr := exec.LookPath(stem + "-save")
 		restore, restoreErr := exec.LookPath(stem + "-restore")
 		if saveErr == nil && restoreErr == nil && (stem == exact || variantOf(restore) == variant) {
-			return &Tools{variant, family, save, restore}, nil
+			return &Tools{Variant: variant, Family: family, savePath: save, restorePath: restore}, nil
 		}
 	}
 	return nil, fmt.Errorf("%s-restore and %[1]s-save are not on the PATH; install the package iptables", exact)
