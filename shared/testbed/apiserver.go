@@ -4,6 +4,7 @@ package testbed
 
 import (
 	"bytes"
+	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -13,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -20,7 +22,10 @@ import (
 	"syscall"
 )
 
-const apiAddress = "127.0.0.1:6443"
+const (
+	apiPort    = "6443"
+	apiAddress = "127.0.0.1:" + apiPort
+)
 
 // APIServer is a real kube-apiserver with its etcd. No controller runs, so
 // tests write Nodes, EndpointSlices and statuses themselves.
@@ -43,6 +48,10 @@ func FindAPIServer() error {
 func StartAPIServer() (*APIServer, error) {
 	if !Isolated() {
 		return nil, errors.New("the API server runs only in a process that Isolate has started")
+	}
+	if InGuest() {
+		s := &APIServer{dir: os.Getenv(guestAPIVar)}
+		return s, s.trust()
 	}
 	dir, err := os.MkdirTemp("", "apiserver")
 	if err != nil {
@@ -94,13 +103,7 @@ func (s *APIServer) start() error {
 	if err != nil {
 		return err
 	}
-	ready := func() error { return errors.Join(s.trust(), s.ready()) }
-	for range 5 { // under emulation it takes minutes
-		if err = Await(ready); err == nil || !s.processes[1].Running() {
-			break
-		}
-	}
-	if err != nil {
+	if err := Await(func() error { return errors.Join(s.trust(), s.ready()) }); err != nil {
 		return fmt.Errorf("the API server has not come up: %w\n%s\n%s", err, s.processes[0].Log(), s.processes[1].Log())
 	}
 	return nil
@@ -123,8 +126,18 @@ func (s *APIServer) trust() error {
 	certificate, err := os.ReadFile(s.path("apiserver.crt"))
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(certificate)
-	s.client = &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
+	s.client = &http.Client{Transport: &http.Transport{
+		TLSClientConfig: &tls.Config{RootCAs: roots},
+		DialContext:     func(context.Context, string, string) (net.Conn, error) { return dialAPI() },
+	}}
 	return err
+}
+
+func dialAPI() (net.Conn, error) {
+	if InGuest() {
+		return net.Dial("tcp4", hostFromGuest+":"+apiPort)
+	}
+	return net.Dial("tcp4", apiAddress)
 }
 
 func (s *APIServer) ready() error {
@@ -163,6 +176,9 @@ func (s *APIServer) Do(method, path string, body []byte) ([]byte, error) {
 
 // Close stops the server and deletes its data.
 func (s *APIServer) Close() {
+	if InGuest() {
+		return
+	}
 	for _, p := range s.processes {
 		p.Stop(syscall.SIGKILL)
 	}

@@ -88,6 +88,14 @@ func (c *Conn) Ask() (Answer, error) {
 	return parseAnswer(text[:n])
 }
 
+// Abort ends a TCP connection with a reset, which leaves its port free at once.
+func (c *Conn) Abort() {
+	if stream, ok := c.conn.(*net.TCPConn); ok {
+		_ = stream.SetLinger(0) // it may have been reset already
+	}
+	c.Close()
+}
+
 // Close ends the connection.
 func (c *Conn) Close() { _ = c.conn.Close() }
 

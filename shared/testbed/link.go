@@ -37,7 +37,7 @@ func (*APIServer) Link(h *Host) (cut func(), err error) {
 
 func forward(ctx context.Context, client net.Conn) {
 	defer client.Close()
-	server, err := net.Dial("tcp4", apiAddress)
+	server, err := dialAPI()
 	if err != nil {
 		return
 	}
