@@ -1,13 +1,13 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 UPSTREAM ?= .tools/kubernetes/bin/kube-proxy
-TEST_TOOLS = apiserver nft iptables $(if $(filter .tools/%,$(UPSTREAM)),upstream)
+TEST_TOOLS = apiserver nft iptables ipset guest $(if $(filter .tools/%,$(UPSTREAM)),upstream)
 
 # The race detector needs a C compiler. Give RACE= to test without it.
 RACE ?= $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 
-.PHONY: build demo test test-upstream bench lint clean
+.PHONY: build demo test test-guest test-upstream bench lint clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-X main.stamp=$(VERSION)' -o bin/kube-proxy ./cmd/kube-proxy
@@ -21,6 +21,14 @@ test: build
 	@.ci/tools $(TEST_TOOLS)
 	@UPSTREAM='$(abspath $(UPSTREAM))' .ci/test $(RACE)
 
+test-guest: build
+	@.ci/tools $(TEST_TOOLS)
+	CGO_ENABLED=0 go test -count=1 -timeout=30m -exec in-guest ./backends/nftables
+	for backend in nftables iptables; do \
+		KUBE_PROXY='$(CURDIR)/bin/kube-proxy' UPSTREAM='$(abspath $(UPSTREAM))' CGO_ENABLED=0 \
+			go test -count=1 -timeout=30m ./backends/conformance -backend $$backend -guest || exit; \
+	done
+
 test-upstream: build
 	@.ci/tools $(TEST_TOOLS)
 	for backend in nftables iptables; do \
@@ -28,8 +36,8 @@ test-upstream: build
 	done
 
 bench:
-	@.ci/tools iptables
-	go test -run='^$$' -bench=. -count=5 -p=1 -timeout=30m ./backends/nftables ./backends/iptables
+	@.ci/tools iptables guest
+	CGO_ENABLED=0 go test -run='^$$' -bench=. -count=5 -p=1 -timeout=30m ./backends/nftables ./backends/iptables ./backends/ipvs
 
 lint:
 	@.ci/tools golangci-lint

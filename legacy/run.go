@@ -15,6 +15,7 @@ import (
 	"github.com/kubeproxy/kube-proxy/legacy/internal/observe"
 	"github.com/kubeproxy/kube-proxy/legacy/internal/options"
 	"github.com/kubeproxy/kube-proxy/legacy/internal/release"
+	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
 
@@ -79,8 +80,9 @@ func (c Command) cleanup(o *options.Options) (err error) {
 	if o.Platform == options.Windows {
 		return errors.New("--cleanup does not work on Windows; remove it")
 	}
+	settings := &config.Config{IPVS: config.IPVS{ExcludeCIDRs: convert.ExcludedRanges(o)}}
 	if all := c.driversBut(""); len(all) > 0 {
-		err = proxy.Proxy{Driver: all[0], Replaces: all[1:]}.Cleanup()
+		err = proxy.Proxy{Driver: all[0], Replaces: all[1:], Config: settings}.Cleanup()
 	}
 	if _, built := c.Drivers[string(o.Config.Mode)]; !built {
 		err = errors.Join(err, fmt.Errorf("this build has no %s mode, so that mode's state may be left; remove it with the kube-proxy that wrote it", o.Config.Mode))

@@ -4,6 +4,7 @@ package conformance
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/netip"
 	"testing"
 	"time"
@@ -33,8 +34,9 @@ func (w *world) pinOn(p path, asks int) (server string) {
 
 // crowd is many clients, as addresses of the outside host.
 type crowd struct {
-	w     *world
-	addrs []netip.Addr
+	w        *world
+	addrs    []netip.Addr
+	protocol cluster.Protocol
 }
 
 func (w *world) crowd() crowd {
@@ -52,8 +54,9 @@ type pins map[netip.Addr]string
 func (c crowd) pins(to netip.AddrPort) pins {
 	c.w.Helper()
 	found := pins{}
-	for _, addr := range c.addrs {
-		found[addr] = c.w.pinOn(path{c.w.Outside, testbed.Request{To: to, From: netip.AddrPortFrom(addr, 0)}}, 2)
+	for _, i := range rand.Perm(len(c.addrs)) { // in one order, a round robin would look like affinity
+		addr := c.addrs[i]
+		found[addr] = c.w.pinOn(path{c.w.Outside, testbed.Request{To: to, Protocol: c.protocol, From: netip.AddrPortFrom(addr, 0)}}, 2)
 	}
 	return found
 }
@@ -149,9 +152,15 @@ func TestAffinitySurvivesARestart(t *testing.T) {
 func TestAffinityEndsAfterIdleTime(t *testing.T) {
 	inBothFamilies(t, func(w *world) {
 		timeout := 3 * time.Second * time.Duration(*slowness)
-		w.start()
+		crowd := w.crowd()
+		if able().pinsOutlastFlows { // a closed TCP connection is remembered for minutes
+			crowd.protocol = cluster.UDP
+			w.start("--ipvs-udp-timeout=1s")
+		} else {
+			w.start()
+		}
 		brief := w.service("brief", affinity(int32(timeout.Seconds()))).on(w.a1, w.b1)
-		long, crowd := w.service("long", affinity(600)).on(w.a1, w.b1), w.crowd()
+		long := w.service("long", affinity(600)).on(w.a1, w.b1)
 		longPins, briefPins := crowd.pins(long.clusterIP()), crowd.pins(brief.clusterIP())
 		for until := time.Now().Add(timeout + timeout/4); time.Now().Before(until); time.Sleep(timeout / 20) {
 			crowd.keeps(briefPins, brief.clusterIP(), "steady use")

@@ -18,19 +18,47 @@ import (
 const (
 	nftables = "nftables"
 	iptables = "iptables"
+	ipvs     = "ipvs"
 )
 
+// capabilities are the only grounds on which a scenario may expect something
+// else of one backend. The manual lists them.
+type capabilities struct {
+	plan.Capabilities
+
+	// These need nothing of the planner.
+	skipsForwardHook   bool // a request passes the input and output hooks instead
+	followsAllNAT      bool // another program's translation always comes first
+	pinsOutlastFlows   bool // affinity's idle time starts when the kernel forgets the client's last flow
+	endsOwnFlows       bool // the kernel may delete a lost endpoint's conntrack entries before the proxy does
+	listsNodePortAddrs bool // so that a new address is served only after a sync
+}
+
 // able says what the backend under test is held to.
-func able() plan.Capabilities {
-	return map[string]plan.Capabilities{
-		nftables: {RejectsWrongPort: true, DropsUnassigned: true},
-		iptables: {},
+func able() capabilities {
+	return map[string]capabilities{
+		nftables: {Capabilities: plan.Capabilities{RejectsWrongPort: true, DropsUnassigned: true, LoopbackNodePorts: true}},
+		iptables: {Capabilities: plan.Capabilities{LoopbackNodePorts: true}},
+		ipvs: {
+			Capabilities:     plan.Capabilities{RejectsWrongPort: true, BindsAddresses: true, OneList: true},
+			skipsForwardHook: true, followsAllNAT: true, pinsOutlastFlows: true, endsOwnFlows: true, listsNodePortAddrs: true,
+		},
 	}[*backend]
+}
+
+// shortCircuit lists whom a pod or the node reaches through an external
+// frontend with a Local policy.
+func shortCircuit(local, remote *testbed.Host) []*testbed.Host {
+	if able().OneList {
+		return []*testbed.Host{local}
+	}
+	return []*testbed.Host{local, remote}
 }
 
 var failureCounters = map[string]string{
 	nftables: "kubeproxy_sync_proxy_rules_nftables_sync_failures_total",
 	iptables: "kubeproxy_sync_proxy_rules_iptables_restore_failures_total",
+	ipvs:     "kubeproxy_sync_proxy_rules_iptables_restore_failures_total",
 }
 
 // oldFlags is true if the proxy under test is upstream's, or our drop-in for it.
@@ -100,6 +128,8 @@ var oldSpelling = strings.NewReplacer(
 	"--sync-period=", "--iptables-sync-period=",
 )
 
+var ipvsSpelling = strings.NewReplacer("--iptables-sync-", "--ipvs-sync-", "--iptables-min-", "--ipvs-min-")
+
 // inOldFlags asks the old command for what the modern flags mean, defaults included.
 func inOldFlags(mode string, flags ...string) []string {
 	args, addresses := []string{"--proxy-mode=" + mode, "--iptables-min-sync-period=1ms"}, "primary"
@@ -113,12 +143,17 @@ func inOldFlags(mode string, flags ...string) []string {
 	loopback := strings.Contains(addresses, "localhost") || strings.Contains(addresses, "127.")
 	if mode == iptables {
 		args = append(args, fmt.Sprint("--iptables-localhost-nodeports=", loopback))
-	} else if loopback {
+	} else if loopback && mode == nftables {
 		args = append(args, "--feature-gates=KubeProxyNFTablesLocalhostNodePorts=true")
 	}
 	if *upstream != "" { // 1.34 has only the keyword primary, and that must stand alone
 		addresses = strings.NewReplacer("all", "0.0.0.0/0,::/0", "primary,localhost", testbed.LAN.String()+",127.0.0.0/8",
 			"localhost", "127.0.0.0/8,::1/128").Replace(addresses)
+	}
+	if mode == ipvs {
+		for i := range args {
+			args[i] = ipvsSpelling.Replace(args[i])
+		}
 	}
 	return append(args, "--nodeport-addresses="+addresses)
 }

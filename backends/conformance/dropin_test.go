@@ -24,8 +24,8 @@ import (
 )
 
 func newDropInWorld(t *testing.T) *world {
+	onlyDropIn(t)
 	w := newWorld(t, cluster.IPv4)
-	w.onlyDropIn()
 	return w
 }
 
@@ -79,8 +79,8 @@ func TestDropInRunsFromAFileAndEndsWhenItIsWritten(t *testing.T) {
 }
 
 func TestDropInDefaultsToIPTablesAndSaysSo(t *testing.T) {
+	only(t, iptables)
 	w := newDropInWorld(t)
-	w.only(iptables)
 	w.launch(w.NodeA, oldCommand("--config="+w.configFile("hostnameOverride: node-a")))
 	w.from(w.a3).to(w.service("web").on(w.a1).clusterIP()).reaches(w.a1)
 	w.answersWith(w.NodeA.Host, metricsAddress, "/proxyMode", 200, iptables)

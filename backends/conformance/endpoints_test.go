@@ -24,6 +24,9 @@ func TestServiceOfAnotherProxyIsLeftAlone(t *testing.T) {
 			w.ip()+" daddr "+web.clusterIP().Addr().String()+" tcp dport 80 dnat to "+w.at(w.a2.Pair, testbed.EchoPort).String()+"; }; }")
 		w.from(w.a3).to(web.clusterIP()).by(cluster.TCP).reaches(w.a2)
 
+		if able().followsAllNAT {
+			w.nft(w.NodeA.Host, "delete table "+w.ip()+" other")
+		}
 		web.change(labelled(nil))
 		w.from(w.a3).to(web.clusterIP()).reaches(w.a1)
 	})

@@ -84,6 +84,7 @@ func (t traffic) check(one func(path) error) {
 func (t traffic) paths() (all []path) {
 	for _, client := range t.clients {
 		for _, target := range t.targets {
+			t.w.involve(client, target.Addr())
 			for _, protocol := range t.protocols {
 				p := path{client, testbed.Request{To: target, Protocol: protocol}}
 				if t.source.IsValid() {

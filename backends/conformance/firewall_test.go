@@ -17,16 +17,17 @@ import (
 )
 
 func TestServicesPassAHostThatDropsByDefault(t *testing.T) {
+	only(t, iptables, ipvs)
 	inBothFamilies(t, func(w *world) {
-		w.only(iptables)
 		w.iptables(w.NodeA.Host, w.family, "-P FORWARD DROP")
-		w.iptables(w.NodeA.Host, w.family, "-A INPUT -p tcp --dport 30000:32767 -j DROP")
+		w.iptables(w.NodeA.Host, w.family, "-A INPUT -p tcp --dport 32000:32767 -j DROP")
 		w.start()
 		web := w.service("web", exposed).on(w.a1, w.b1)
 		w.from(w.Outside).to(web.frontends()...).by(cluster.TCP, cluster.UDP).reaches(w.a1, w.b1)
 		w.from(w.Outside).to(w.at(w.a1.Pair, testbed.EchoPort)).isDropped()
 
 		local := w.service("local", exposed, externalLocal).on(w.a1)
+		w.from(w.a1).to(local.clusterIP()).by(cluster.TCP, cluster.UDP).reaches(w.a1)
 		probe := w.at(w.NodeA.Pair, local.healthPort())
 		w.answersWith(w.Outside, probe, "/", 200)
 		local.remove()
@@ -113,8 +114,8 @@ func (t tap) sawStray() (saw bool) {
 }
 
 func TestSegmentOutOfWindowResetsNoConnection(t *testing.T) {
+	only(t, iptables)
 	inBothFamilies(t, func(w *world) {
-		w.only(iptables)
 		w.start("--sync-period=1h")
 		web := w.service("web", exposed).on(w.a1)
 		// upset has one end of a new connection send a stray segment.

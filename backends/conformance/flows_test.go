@@ -4,6 +4,7 @@ package conformance
 
 import (
 	"errors"
+	"fmt"
 	"net/netip"
 	"syscall"
 	"testing"
@@ -20,7 +21,7 @@ func TestEstablishedConnectionsSurviveEverything(t *testing.T) {
 		for _, p := range w.fromAnyone().to(web.frontends()...).by(cluster.TCP).paths() {
 			flows = append(flows, w.open(p.client, p.To, p.Protocol))
 		}
-		for _, upset := range []func(){
+		for step, upset := range []func(){
 			func() { web.on(w.a1) },
 			func() { web.change(externalLocal, internalLocal).on(w.b2) },
 			func() { web.on() },
@@ -29,8 +30,8 @@ func TestEstablishedConnectionsSurviveEverything(t *testing.T) {
 			func() { w.stop(w.NodeA, syscall.SIGKILL) },
 		} {
 			upset()
-			for _, f := range flows {
-				f.staysWith(w.b1)
+			for i, f := range flows {
+				w.must(wrap(f.answeredBy(w.b1), fmt.Sprintf("flow %d after step %d", i, step)))
 			}
 		}
 	})

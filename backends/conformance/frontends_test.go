@@ -54,6 +54,17 @@ func TestOtherPortsOfAnExternalAddressReachItsOwner(t *testing.T) {
 	})
 }
 
+func TestExternalIPThatIsANodesAddressCutsNoOneOff(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.must(w.NodeB.Serve(w.NodeB.Both()...))
+		w.start()
+		w.service("web", externalIP(w.NodeB.In(w.family))).on(w.a1)
+		w.from(w.a3, w.NodeA.Host, w.Outside, w.b2).to(w.at(w.NodeB.Pair, servicePort)).reaches(w.a1)
+		w.from(w.a3, w.NodeA.Host, w.Outside).to(w.at(w.NodeB.Pair, testbed.EchoPort)).reaches(w.NodeB.Host).asItself()
+		w.from(w.NodeB.Host).to(w.at(w.a1.Pair, testbed.EchoPort)).reaches(w.a1).asItself()
+	})
+}
+
 func TestLoadBalancerInProxyModeIsNotShortCircuited(t *testing.T) {
 	inBothFamilies(t, func(w *world) {
 		w.start()
@@ -184,8 +195,12 @@ func TestFirewallsSeeTheClientAndTheEndpoint(t *testing.T) {
 	inBothFamilies(t, func(w *world) {
 		w.start()
 		web := w.service("web", exposed).on(w.b1)
-		w.nft(w.NodeA.Host, fmt.Sprintf(`table %[1]s cni { chain c { type filter hook forward priority 0; %[1]s saddr %[2]s %[1]s daddr %[3]s drop; }; }`,
-			w.ip(), w.Outside.In(w.family), w.b1.In(w.family)))
+		hook := "forward"
+		if able().skipsForwardHook {
+			hook = "output"
+		}
+		w.nft(w.NodeA.Host, fmt.Sprintf(`table %[1]s cni { chain c { type filter hook %[4]s priority 0; %[1]s saddr %[2]s %[1]s daddr %[3]s drop; }; }`,
+			w.ip(), w.Outside.In(w.family), w.b1.In(w.family), hook))
 		w.from(w.Outside).to(web.frontends()...).isDropped()
 		w.from(w.a3).to(web.frontends()...).reaches(w.b1)
 	})

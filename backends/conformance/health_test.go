@@ -28,6 +28,7 @@ var metricsAddress = netip.AddrPortFrom(loopback.V4, 10249)
 // answersWith waits for a page that has a status and holds some texts.
 func (w *world) answersWith(client *testbed.Host, server netip.AddrPort, path string, code int, texts ...string) (page testbed.Page) {
 	w.Helper()
+	w.involve(client, server.Addr())
 	w.eventually(func() (err error) {
 		if page, err = client.Get(server, path); err != nil {
 			return wrap(err, server.String()+path)
@@ -196,7 +197,7 @@ func TestMetricsAndEvents(t *testing.T) {
 		f.movesTo(w.b1)
 		// Attempts from before the first rules may be counted at any time.
 		w.eventually(func() error {
-			if now := w.metric(deletions); now <= before {
+			if now := w.metric(deletions); now <= before && !able().endsOwnFlows {
 				return fmt.Errorf("%s has gone from %d to %d", deletions, before, now)
 			}
 			return nil

@@ -3,9 +3,17 @@
 package conformance
 
 import (
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
 	"os/exec"
 	"regexp"
 	"strings"
+
+	mobyipvs "github.com/moby/ipvs"
+	"github.com/vishvananda/netlink"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/testbed"
@@ -36,7 +44,7 @@ func (w *world) iptables(h *testbed.Host, family cluster.Family, args string) {
 // flush is what a reload of the host's firewall does.
 func (w *world) flush(node *testbed.Node) {
 	w.Helper()
-	if *backend == iptables && *variant == "legacy" {
+	if *backend != nftables && *variant == "legacy" {
 		w.iptables(node.Host, w.family, "-t nat -F")
 	} else {
 		w.nft(node.Host, "flush ruleset")
@@ -46,16 +54,58 @@ func (w *world) flush(node *testbed.Node) {
 // removeRules makes the proxy's next write fail, and leaves other programs' tables.
 func (w *world) removeRules(node *testbed.Node) {
 	w.Helper()
-	if *backend == nftables {
+	switch *backend {
+	case nftables:
 		w.nft(node.Host, "delete table "+w.ip()+" kube-proxy")
-		return
+	case iptables:
+		w.iptables(node.Host, w.family, "-t nat -F")
+		w.iptables(node.Host, w.family, "-t nat -X")
+	case ipvs:
+		w.withIPVS(node, (*mobyipvs.Handle).Flush)
 	}
-	w.iptables(node.Host, w.family, "-t nat -F")
-	w.iptables(node.Host, w.family, "-t nat -X")
+}
+
+func (w *world) withIPVS(node *testbed.Node, use func(*mobyipvs.Handle) error) {
+	w.Helper()
+	w.must(node.Do(func() error {
+		handle, err := mobyipvs.New("")
+		if err != nil {
+			return err
+		}
+		defer handle.Close()
+		return use(handle)
+	}))
+}
+
+// ipvsState lists a node's virtual servers, ipsets, link and routing rules.
+func (w *world) ipvsState(node *testbed.Node) (text string) {
+	w.Helper()
+	w.must(node.Do(func() error {
+		if _, err := netlink.LinkByName("kube-ipvs0"); err == nil {
+			text += "link kube-ipvs0\n"
+		}
+		table, _ := os.ReadFile("/proc/thread-self/net/ip_vs") // a kernel without IPVS has none
+		text += strings.Join(virtualServer.FindAllString(string(table), -1), "")
+		if len(table) == 0 {
+			return nil
+		}
+		log.SetOutput(io.Discard) // the library complains of every attribute that it does not know
+		sets, setsErr := netlink.IpsetListAll()
+		for _, set := range sets {
+			text += "ipset " + set.SetName + "\n"
+		}
+		rules, err := netlink.RuleList(netlink.FAMILY_ALL)
+		for _, rule := range rules {
+			text += fmt.Sprintln("routing rule", rule.Family, rule.Priority)
+		}
+		return errors.Join(setsErr, err)
+	}))
+	return text
 }
 
 var (
 	iptablesTable = regexp.MustCompile(` (filter|nat|mangle)$`)
+	virtualServer = regexp.MustCompile(`(?m)^(TCP|UDP|SCTP) .*\n`)
 	addedLine     = regexp.MustCompile(`(?m)^(-A .*|:\S+ - )`)
 )
 
@@ -76,7 +126,7 @@ func (w *world) rules(node *testbed.Node) (text string) {
 			}
 		}
 	}
-	return text
+	return text + w.ipvsState(node)
 }
 
 // without leaves out the lines that hold a word.

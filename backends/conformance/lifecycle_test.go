@@ -26,6 +26,10 @@ func (w *world) restart(node *testbed.Node) {
 func (w *world) underLoad(to netip.AddrPort, upset func()) {
 	w.Helper()
 	const most = 15_000 // well within the client's ports
+	pause := 200 * time.Microsecond
+	if testbed.InGuest() { // or the client would take the only CPU
+		pause = 10 * time.Millisecond
+	}
 	ctx, stop := context.WithCancel(w.Context())
 	defer stop()
 	result := make(chan error, 1)
@@ -34,7 +38,7 @@ func (w *world) underLoad(to netip.AddrPort, upset func()) {
 		for n := 0; err == nil && n < most && (n == 0 || ctx.Err() == nil); n++ {
 			_, err = w.a3.Ask(testbed.Request{To: to})
 			err = wrap(err, fmt.Sprint("connection ", n))
-			time.Sleep(200 * time.Microsecond)
+			time.Sleep(pause)
 		}
 		result <- err
 	}()
@@ -81,6 +85,7 @@ func TestAPIServerOutage(t *testing.T) {
 	inBothFamilies(t, func(w *world) {
 		w.start()
 		web := w.service("web").on(w.a1)
+		w.from(w.b2).to(web.clusterIP()).reaches(w.a1)
 		w.disconnect(w.NodeA)
 		w.apply(web.slice("main", w.family, w.b1))
 		w.from(w.b2).to(web.clusterIP()).soon().reaches(w.b1)

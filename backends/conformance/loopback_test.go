@@ -25,7 +25,7 @@ func loopbackIn(family cluster.Family) loopbackService {
 	switch {
 	case oldFlags() && *backend == nftables:
 		return byRelay
-	case family == cluster.IPv4:
+	case family == cluster.IPv4 && able().LoopbackNodePorts:
 		return byKernel
 	case oldFlags():
 		return notAtAll
@@ -102,7 +102,7 @@ func TestNeighbourCannotReachLoopback(t *testing.T) {
 
 	w.startWithLoopback("localhost")
 	web := w.service("web", nodePort).on(w.a1)
-	w.sysctlIs(w.NodeA, "ipv4/conf/all/route_localnet", map[loopbackService]string{byKernel: "1", byRelay: "0"}[loopbackIn(w.family)])
+	w.routesLoopback(loopbackIn(w.family) == byKernel)
 	neighbour.to(secret, netip.AddrPortFrom(secret.Addr(), web.nodePort(loopback).Port())).isDropped()
 	w.from(w.NodeA.Host).to(secret).by(cluster.TCP).reaches(w.NodeA.Host)
 
@@ -112,8 +112,8 @@ func TestNeighbourCannotReachLoopback(t *testing.T) {
 }
 
 func TestLoopbackNodePortsAreCounted(t *testing.T) {
+	only(t, iptables)
 	w := newWorld(t, cluster.IPv4)
-	w.only(iptables)
 	w.startWithLoopback("primary,localhost")
 	web := w.service("web", nodePort).on(w.a1)
 	w.from(w.NodeA.Host).to(web.nodePort(w.NodeA.Pair)).reaches(w.a1)
@@ -123,9 +123,9 @@ func TestLoopbackNodePortsAreCounted(t *testing.T) {
 }
 
 func TestUnrelayedLoopbackNodePortsAreRejectedAndCounted(t *testing.T) {
+	only(t, nftables)
+	onlyDropIn(t)
 	inBothFamilies(t, func(w *world) {
-		w.only(nftables)
-		w.onlyDropIn()
 		w.departs("has no such gate")
 		w.start("--feature-gates=KubeProxyNFTablesLocalhostNodePorts=true")
 		at := w.service("web", nodePort).on(w.a1).nodePort(loopback)

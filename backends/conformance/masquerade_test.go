@@ -26,7 +26,7 @@ func TestMasqueradeAllCoversOnlyClusterIPs(t *testing.T) {
 		web := w.service("web", exposed, externalLocal).on(w.a1, w.b1)
 		w.fromAnyone().to(web.clusterIP()).reaches(w.a1, w.b1).masqueraded()
 		w.from(w.Outside).to(web.external()...).reaches(w.a1).asItself()
-		w.from(w.a3).to(web.external()...).reaches(w.a1, w.b1).asItself()
+		w.from(w.a3).to(web.external()...).reaches(shortCircuit(w.a1, w.b1)...).asItself()
 	})
 }
 
@@ -83,7 +83,8 @@ func TestMasqueradeMark(t *testing.T) {
 func (w *world) countsAsPod(client traffic, web *service, want bool) {
 	w.Helper()
 	if want {
-		client.to(web.clusterIP(), web.vip()).reaches(w.a1, w.b1).asItself()
+		client.to(web.clusterIP()).reaches(w.a1, w.b1).asItself()
+		client.to(web.vip()).reaches(shortCircuit(w.a1, w.b1)...).asItself()
 	} else {
 		client.to(web.clusterIP()).reaches(w.a1, w.b1).masqueraded()
 		client.to(web.vip()).reaches(w.a1).asItself()
@@ -127,7 +128,9 @@ func TestDetectByInterfacePrefix(t *testing.T) {
 		w.countsAsPod(w.from(w.a3, w.pod(w.NodeA, "late")), web, true)
 		w.countsAsPod(w.from(w.Outside), web, false)
 		// The node's own packets come from no interface, whatever their address.
-		w.from(w.NodeA.Host).as(w.NodeA.Gateway()).to(web.clusterIP(), web.vip()).reaches(w.a1, w.b1).masqueraded()
+		own := w.from(w.NodeA.Host).as(w.NodeA.Gateway())
+		own.to(web.clusterIP()).reaches(w.a1, w.b1).masqueraded()
+		own.to(web.vip()).reaches(shortCircuit(w.a1, w.b1)...).masqueraded()
 	})
 }
 
@@ -152,10 +155,16 @@ func TestBridgeNameMustMatchInFull(t *testing.T) {
 func TestNoDetector(t *testing.T) {
 	check := func(w *world) {
 		web := w.service("web", exposed, externalLocal).on(w.a1)
-		w.fromAnyone().to(web.clusterIP()).reaches(w.a1).asItself()
+		w.from(w.a3, w.Outside).to(web.clusterIP()).reaches(w.a1).asItself()
+		own := w.from(w.NodeA.Host).to(web.clusterIP())
+		if able().BindsAddresses { // it would connect from the ClusterIP
+			own.by(cluster.TCP, cluster.UDP).reaches(w.a1).masqueraded()
+			own = own.as(w.NodeA.Pair)
+		}
+		own.reaches(w.a1).asItself()
 		web.on(w.a1, w.b1)
 		w.from(w.a3).to(web.vip()).reaches(w.a1).asItself() // it looks like an outsider
-		w.from(w.NodeA.Host).to(web.vip()).reaches(w.a1, w.b1).masqueraded()
+		w.from(w.NodeA.Host).to(web.vip()).reaches(shortCircuit(w.a1, w.b1)...).masqueraded()
 	}
 	t.Run("at all", func(t *testing.T) { inBothFamilies(t, func(w *world) { w.start("--detect-local=None"); check(w) }) })
 	t.Run("for the family", func(t *testing.T) {

@@ -31,6 +31,9 @@ func TestNodePortsOnAllAddresses(t *testing.T) {
 		w.start("--nodeport-addresses=all")
 		web := w.service("web", nodePort).on(w.b1)
 		late := w.addAddrs(w.NodeA.Host, testbed.External.At(50))
+		if able().listsNodePortAddrs {
+			w.from(w.Outside).to(web.nodePort(late)).soon().reaches(w.b1)
+		}
 		w.fromAnyone().to(web.nodePort(w.NodeA.Pair), web.nodePort(w.NodeA.Gateway()), web.nodePort(late)).reaches(w.b1)
 		w.from(w.NodeA.Host).to(web.nodePort(loopback)).isClosed()
 		w.from(w.a3, w.NodeA.Host).to(web.nodePort(w.Outside.Pair)).isClosed()

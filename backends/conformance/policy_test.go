@@ -37,12 +37,16 @@ func TestExternalPolicyLocal(t *testing.T) {
 		w.from(w.Outside).to(web.nodePort(w.NodeB.Pair)).reaches(w.b1).asItself()
 		w.from(w.Outside).to(web.clusterIP()).reaches(w.a1, w.b1)
 		// The short circuit.
-		w.from(w.a3).to(web.external()...).reaches(w.a1, w.b1).asItself()
-		w.from(w.NodeA.Host).to(web.external()...).reaches(w.a1, w.b1).masqueraded()
+		w.from(w.a3).to(web.external()...).reaches(shortCircuit(w.a1, w.b1)...).asItself()
+		w.from(w.NodeA.Host).to(web.external()...).reaches(shortCircuit(w.a1, w.b1)...).masqueraded()
 
 		web.onEndpoints(w.draining(w.a1), w.ready(w.b1))
 		w.from(w.Outside).to(web.external()...).reaches(w.a1).asItself()
-		w.from(w.a3).to(web.external()...).reaches(w.b1)
+		if able().OneList {
+			w.from(w.a3).to(web.external()...).reaches(w.a1)
+		} else {
+			w.from(w.a3).to(web.external()...).reaches(w.b1)
+		}
 
 		web.onEndpoints(w.stopped(w.a1), w.ready(w.b1))
 		w.from(w.Outside).to(web.external()...).isDropped()
@@ -161,7 +165,12 @@ func TestSourceRangesHoldWhenAnotherProgramTranslatesFirst(t *testing.T) {
 				w.ip(), hook, web.vip().Addr(), w.at(w.a2.Pair, testbed.EchoPort)))
 		}
 		w.from(w.a3).to(web.vip()).by(cluster.TCP).reaches(w.a2)
-		w.from(w.Outside, w.NodeA.Host).to(web.vip()).isDropped()
+		barred := w.from(w.Outside, w.NodeA.Host).to(web.vip())
+		if able().followsAllNAT { // they reach the other program's server, and still not ours
+			barred.by(cluster.TCP).reaches(w.a2)
+			barred = barred.by(cluster.UDP, cluster.SCTP)
+		}
+		barred.isDropped()
 	})
 }
 

@@ -26,6 +26,11 @@ func (w *world) sysctlIs(node *testbed.Node, name, want string) {
 	}))
 }
 
+func (w *world) routesLoopback(want bool) {
+	w.Helper()
+	w.sysctlIs(w.NodeA, "ipv4/conf/all/route_localnet", map[bool]string{true: "1", false: "0"}[want])
+}
+
 func TestConntrackSettings(t *testing.T) {
 	w := newWorld(t, cluster.IPv4)
 	w.start("--conntrack-udp-timeout=45s", "--conntrack-udp-timeout-stream=4m", "--conntrack-tcp-be-liberal")
@@ -53,7 +58,7 @@ func TestCheckInitAndCleanup(t *testing.T) {
 		}
 		run("init", "--conntrack-udp-timeout=45s", "--nodeport-addresses=localhost")
 		w.sysctlIs(w.NodeA, "netfilter/nf_conntrack_udp_timeout", "45")
-		w.sysctlIs(w.NodeA, "ipv4/conf/all/route_localnet", "1")
+		w.routesLoopback(able().LoopbackNodePorts)
 		if after := w.rules(w.NodeA); after != before {
 			w.Errorf("check and init left rules:\n%s", after)
 		}

@@ -3,11 +3,14 @@
 package conformance
 
 import (
+	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
 )
 
 // succession runs proxies on node-a one after another, under load, and checks
@@ -23,17 +26,20 @@ func (w *world) succession(after func(), proxies ...func(flags ...string) *exec.
 			gone.remove()
 			w.launch(w.NodeA, proxy(w.flags(w.NodeA)...))
 			w.settle()
-			w.settle() // what follows the first sync has ended too
+			after()
 		})
 		w.from(w.a3).to(gone.clusterIP()).isDropped()
 		w.fromAnyone().to(web.on(w.b1).frontends()...).reaches(w.b1)
 		w.fromAnyone().to(web.on(w.a2).frontends()...).reaches(w.a2)
 		w.from(w.a3).to(steady.clusterIP()).reaches(w.a1)
-		after()
 	}
 }
 
 func (w *world) theirs(flags ...string) *exec.Cmd {
+	if *backend == ipvs {
+		_, err := testbed.Tool("ipset")
+		testbed.Require(w, err)
+	}
 	return upstreamCommand(w.peer(), inOldFlags(*backend, flags...)...)
 }
 
@@ -51,6 +57,7 @@ func (w *world) sharedRules() (rules []string) {
 
 // An operator must be able to change to this proxy, and back, with no manual step.
 func TestTakingOverFromUpstreamAndHandingBack(t *testing.T) {
+	only(t, nftables, iptables)
 	inBothFamilies(t, func(w *world) {
 		// Both write the loopback guard, if the mode has one.
 		with := func(proxy func(...string) *exec.Cmd) func(...string) *exec.Cmd {
@@ -73,8 +80,8 @@ func TestTakingOverFromUpstreamAndHandingBack(t *testing.T) {
 }
 
 func TestClientsKeepTheirEndpointsFromUpstreamAndBack(t *testing.T) {
+	only(t, iptables)
 	inBothFamilies(t, func(w *world) {
-		w.only(iptables)
 		w.launch(w.NodeA, w.theirs(w.flags(w.NodeA)...))
 		web, crowd := w.service("web", affinity(600)).on(w.a1, w.a2), w.crowd()
 		first := crowd.pins(web.clusterIP())
@@ -88,15 +95,19 @@ func TestClientsKeepTheirEndpointsFromUpstreamAndBack(t *testing.T) {
 }
 
 func TestChangeOfMode(t *testing.T) {
+	only(t, nftables, iptables)
 	inBothFamilies(t, func(w *world) {
 		w.departs("removes the old mode's rules before it has new ones")
 		other := map[string]string{nftables: iptables, iptables: nftables}[*backend]
 		w.launch(w.NodeA, ourBackend(other, w.flags(w.NodeA)...))
 		w.succession(func() {
-			rules := w.rules(w.NodeA)
-			if strings.Contains(rules, "table ip") != (*backend == nftables) || strings.Contains(without("HINT", rules), "KUBE-") != (*backend == iptables) {
-				w.Errorf("rules of %s are left:\n%.3000s", other, rules)
-			}
+			w.eventually(func() error {
+				rules := w.rules(w.NodeA)
+				if strings.Contains(rules, "table ip") != (*backend == nftables) || strings.Contains(without("HINT", rules), "KUBE-") != (*backend == iptables) {
+					return fmt.Errorf("rules of %s are left:\n%.3000s", other, rules)
+				}
+				return nil
+			})
 		}, ours)
 	})
 }

@@ -27,6 +27,7 @@ type world struct {
 
 	proxies  map[*testbed.Node]*testbed.Process
 	links    map[*testbed.Node]func()
+	forNodeB *exec.Cmd // not yet started
 	services int
 	barriers int
 }
@@ -40,6 +41,9 @@ func inBothFamilies(t *testing.T, scenario func(*world)) {
 }
 
 func newWorld(t *testing.T, family cluster.Family) *world {
+	if *oneFamily != "" && *oneFamily != family.String() {
+		t.Skip("left for the run of", family)
+	}
 	w := &world{T: t, family: family, proxies: map[*testbed.Node]*testbed.Process{}, links: map[*testbed.Node]func(){}}
 	var err error
 	w.Bed, err = testbed.NewBed()
@@ -51,7 +55,7 @@ func newWorld(t *testing.T, family cluster.Family) *world {
 	for _, node := range w.nodes() {
 		w.create(w.nodeObject(node))
 		w.connect(node)
-		if *backend == iptables { // as the kubelet would
+		if *backend != nftables { // as the kubelet would
 			w.iptables(node.Host, cluster.IPv4, "-t mangle -N KUBE-IPTABLES-HINT")
 		}
 	}
@@ -104,18 +108,18 @@ func (w *world) modern(what string) {
 	}
 }
 
-// only marks a scenario as about one backend's own feature.
-func (w *world) only(name string) {
-	w.Helper()
-	if *backend != name {
-		w.Skip("only for " + name)
+// only marks a scenario as about a feature of some backends.
+func only(t *testing.T, names ...string) {
+	t.Helper()
+	if !slices.Contains(names, *backend) {
+		t.Skip("only for", names)
 	}
 }
 
-func (w *world) onlyDropIn() {
-	w.Helper()
+func onlyDropIn(t *testing.T) {
+	t.Helper()
 	if !oldFlags() {
-		w.Skip("only for the old command")
+		t.Skip("only for the old command")
 	}
 }
 
@@ -155,14 +159,23 @@ func (w *world) connect(node *testbed.Node) {
 
 func (w *world) disconnect(node *testbed.Node) { w.links[node]() }
 
-// start runs the proxy on both nodes. Unless a flag says how else to detect
-// pods, it is given the cluster's CIDRs.
+// start runs the proxy on node-a, and on node-b once the scenario sends from
+// there or to it. Unless a flag says how else to detect pods, it is given the
+// cluster's CIDRs.
 func (w *world) start(flags ...string) {
 	w.Helper()
-	for _, node := range w.nodes() {
-		w.launch(node, command(w.flags(node, flags...)...))
-	}
+	w.launch(w.NodeA, command(w.flags(w.NodeA, flags...)...))
 	w.settle()
+	w.forNodeB = command(w.flags(w.NodeB, flags...)...)
+}
+
+func (w *world) involve(client *testbed.Host, to netip.Addr) {
+	w.Helper()
+	if b := w.NodeB; w.forNodeB != nil && (client == b.Host || client.Node == b.Host || slices.Contains(b.Both(), to)) {
+		w.launch(b, w.forNodeB)
+		w.forNodeB = nil
+		w.settle()
+	}
 }
 
 func (w *world) flags(node *testbed.Node, more ...string) []string {
@@ -199,17 +212,33 @@ func (w *world) settle() {
 	for _, family := range bothFamilies {
 		w.apply(barrier.slice(family.String(), family, w.Outside))
 	}
-	for node, p := range w.proxies {
+	for node := range w.proxies {
 		for _, addr := range w.servedBy(node, addrs) {
-			w.eventually(func() error {
-				if !p.Running() {
-					w.FailNow() // end says why
-				}
-				_, err := node.Ask(testbed.Request{To: netip.AddrPortFrom(addr, port), Patience: 20 * time.Millisecond * time.Duration(*slowness)})
-				return wrap(err, "waiting for the proxy on "+node.Name)
-			})
+			w.awaitEcho(node, netip.AddrPortFrom(addr, port), testbed.EchoPort)
 		}
 	}
+	if *backend == nftables {
+		return
+	}
+	// The others write in several steps, which have ended once a later change shows.
+	w.apply(toPort(testbed.OtherEchoPort, barrier.slice(w.family.String(), w.family, w.Outside)))
+	for node := range w.proxies {
+		w.awaitEcho(node, w.at(addrs, port), testbed.OtherEchoPort)
+	}
+}
+
+func (w *world) awaitEcho(node *testbed.Node, to netip.AddrPort, port uint16) {
+	w.Helper()
+	w.eventually(func() error {
+		if !w.proxies[node].Running() {
+			w.FailNow() // end says why
+		}
+		answer, err := node.Ask(testbed.Request{To: to, Patience: 20 * time.Millisecond * time.Duration(*slowness)})
+		if err == nil && answer.Port != port {
+			err = fmt.Errorf("still answered on port %d", answer.Port)
+		}
+		return wrap(err, "waiting for the proxy on "+node.Name)
+	})
 }
 
 // servedBy leaves out IPv6 for a node on which a scenario has turned it off.

@@ -19,7 +19,7 @@ type Counter string
 
 // From the kernel's nfnetlink_acct.h.
 const (
-	counterNew     = unix.NFNL_SUBSYS_ACCT<<8 | 0
+	counterNew     = unix.NFNL_SUBSYS_ACCT << 8
 	counterGet     = unix.NFNL_SUBSYS_ACCT<<8 | 1
 	counterDelete  = unix.NFNL_SUBSYS_ACCT<<8 | 3
 	counterName    = 1

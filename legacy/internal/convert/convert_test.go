@@ -48,7 +48,7 @@ func converted(t *testing.T, line string) (*config.Config, finding.List) {
 	if err != nil {
 		t.Fatalf("%s: %v", line, err)
 	}
-	reader, path := config.Reader{Kind: "NFTablesConfiguration"}, filepath.Join(t.TempDir(), "modern.yaml")
+	reader, path := config.Reader{Kind: config.IPVSKind}, filepath.Join(t.TempDir(), "modern.yaml")
 	text, err := reader.Format(c)
 	if err == nil {
 		err = os.WriteFile(path, text, 0o600)
@@ -110,7 +110,14 @@ func TestSettings(t *testing.T) {
 		},
 		"{mode: ipvs, nodePortAddresses: [primary], iptables: {masqueradeAll: true}, ipvs: {syncPeriod: 1m}}": func(c *C) {
 			c.NodePortAddresses, c.MasqueradeAll, c.SyncPeriod, c.MinSyncPeriod = onPrimary, true, time.Minute, 0
+			c.IPVS.BindExternalIPs = true
 		},
+		"{mode: ipvs, nodePortAddresses: [primary], ipvs: {scheduler: mh, strictARP: true, excludeCIDRs: [10.0.0.0/8], tcpTimeout: 1s, tcpFinTimeout: 2s, udpTimeout: 3s}}": func(c *C) {
+			c.NodePortAddresses, c.MinSyncPeriod = onPrimary, 0
+			c.IPVS = config.IPVS{Scheduler: "mh", Hash: config.UsualHash, StrictARP: true, ExcludeCIDRs: cidrs("10.0.0.0/8"),
+				TCP: time.Second, TCPFin: 2 * time.Second, UDP: 3 * time.Second, BindExternalIPs: true, CaptureBit: 15}
+		},
+		"--ipvs-exclude-cidrs=10.0.0.0/8 --ipvs-scheduler=mh": func(c *C) { c.IPVS.ExcludeCIDRs = cidrs("10.0.0.0/8") },
 		"--healthz-port=0 --metrics-bind-address=010.0.0.1:080 --bind-address-hard-fail --profiling": func(c *C) {
 			c.HealthAddress, c.MetricsAddress, c.Quirks.RetryListen, c.Profiling = netip.AddrPort{}, netip.MustParseAddrPort("10.0.0.1:80"), false, true
 		},
@@ -171,7 +178,7 @@ func TestLoopbackNodePorts(t *testing.T) {
 		"primary,localhost" + relay:    "[primary 127.0.0.0/8 ::1/128]",
 		"127.1.0.0/16" + relay:         "[127.0.0.0/8]",
 
-		"localhost,all --proxy-mode=ipvs": "[0.0.0.0/0 ::/0]no-loopback deprecated-mode",
+		"localhost,all --proxy-mode=ipvs": "[0.0.0.0/0 ::/0]no-loopback deprecated-mode stricter-local",
 	} {
 		c, findings := converted(t, "--nodeport-addresses="+line)
 		if got := fmt.Sprint(c.NodePortAddresses, ids(findings)); got != want {

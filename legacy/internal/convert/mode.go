@@ -13,6 +13,9 @@ func modeFindings(o *options.Options) (findings finding.List) {
 	}
 	if o.Config.Mode == options.IPVS {
 		findings.Add(finding.DeprecatedMode, o.PlaceOf("mode"), "Kubernetes has deprecated ipvs mode", "plan a move to nftables")
+		findings.Add(finding.StricterLocal, o.PlaceOf("mode"),
+			"a Local traffic policy drops connections on a node that has no endpoint, where Kubernetes' own ipvs mode sent them to other nodes",
+			"give a Service that relied on that the policy Cluster")
 	}
 	return findings
 }

@@ -32,6 +32,7 @@ const (
 	AdjustedValue  ID = "adjusted-value"
 	NoLoopback     ID = "no-loopback"
 	DeprecatedMode ID = "deprecated-mode"
+	StricterLocal  ID = "stricter-local"
 	WrongFamily    ID = "wrong-family"
 	OpenNodePorts  ID = "open-nodeports"
 
@@ -48,7 +49,7 @@ var Severities = map[ID]Severity{
 	UnknownKey: Warning, MiscasedKey: Warning, MisplacedKey: Warning, RepeatedKey: Warning, RemovedKey: Warning,
 	ExtraDocument: Warning, UnreadSetting: Warning, NoEffect: Warning,
 	UnknownGate: Warning, RemovedGate: Warning, IdleGate: Warning, NullGate: Warning,
-	AdjustedValue: Warning, NoLoopback: Warning, DeprecatedMode: Warning, WrongFamily: Warning, OpenNodePorts: Warning,
+	AdjustedValue: Warning, NoLoopback: Warning, DeprecatedMode: Warning, StricterLocal: Warning, WrongFamily: Warning, OpenNodePorts: Warning,
 
 	Redundant: Note, DefaultMode: Note,
 }

@@ -1,0 +1,178 @@
+//go:build linux
+
+package ipvs
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/moby/ipvs"
+	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
+)
+
+// backend serves one family.
+type backend struct {
+	kernel *kernel
+	tools  *xt.Tools
+	config *config.Config
+
+	state   *state
+	known   bool  // state is what the kernel holds
+	written rules // the zero value if unknown
+	tables  []*xt.Table
+}
+
+func (b *backend) Close() error { return b.kernel.close() }
+
+func (b *backend) Sync(ctx context.Context, u proxy.Update) (time.Duration, error) {
+	var err error
+	full := u.Full || !b.known
+	if full {
+		err = b.repair(ctx, u.Plan)
+	} else {
+		err = b.update(ctx, u)
+	}
+	if b.known = err == nil; err != nil {
+		chains.Failures.WithLabelValues(b.kernel.family.String()).Inc()
+		return 0, err
+	}
+	if full || u.Verify {
+		b.tools.RetireOtherVariant(ctx, chains.IPVS)
+	}
+	return b.state.again(), nil
+}
+
+func (b *backend) update(ctx context.Context, u proxy.Update) error {
+	if u.Verify {
+		if err := b.state.verify(); err != nil {
+			return err
+		}
+		if err := b.tools.Verify(ctx, b.tables...); err != nil {
+			return err
+		}
+	}
+	for _, c := range u.Changes {
+		b.state.follow(c.Old, -1)
+	}
+	for _, c := range u.Changes {
+		b.state.follow(c.New, +1)
+	}
+	return b.write(ctx, u.Plan)
+}
+
+// repair reads what the kernel holds, and writes what differs.
+func (b *backend) repair(ctx context.Context, p *plan.Plan) error {
+	b.setTimeouts()
+	if err := b.kernel.ensureLink(); err != nil {
+		return err
+	}
+	present, err := b.kernel.ipsets.names()
+	if err != nil {
+		return fmt.Errorf("cannot list the ipsets: %w", err)
+	}
+	if err := b.read(present); err != nil {
+		return err
+	}
+	for _, service := range p.Services {
+		b.state.follow(service, +1)
+	}
+	b.written = rules{}
+	if err := b.write(ctx, p); err != nil {
+		return err
+	}
+	if err := whenUnused(func() error { return destroyStockSets(b.kernel, present) }); err != nil {
+		klog.ErrorS(err, "Keeping a set that is no longer needed")
+	}
+	return nil
+}
+
+func (b *backend) read(present []string) error {
+	ours, err := gather(b.kernel, present, b.config.IPVS.ExcludeCIDRs)
+	if err != nil {
+		return err
+	}
+	if b.state != nil { // in case the sets have been flushed
+		for at, s := range b.state.servers {
+			ours.written[at] = ours.written[at] || s.exists
+		}
+	}
+	st, err := readState(b.kernel, b.config.IPVS, ours)
+	if err == nil {
+		b.state = st
+	}
+	return err
+}
+
+// setTimeouts only logs a failure, since Services work with any.
+func (b *backend) setTimeouts() {
+	c := b.config.IPVS
+	if c.TCP+c.TCPFin+c.UDP == 0 {
+		return
+	}
+	if err := b.kernel.ipvs.SetConfig(&ipvs.Config{TimeoutTCP: c.TCP, TimeoutTCPFin: c.TCPFin, TimeoutUDP: c.UDP}); err != nil {
+		klog.ErrorS(err, "Keeping the host's IPVS timeouts")
+	}
+}
+
+func (b *backend) write(ctx context.Context, p *plan.Plan) error {
+	st, network := b.state, p.Networks[b.kernel.family]
+	st.targets.setNodeAddrs(network.NodePorts.Addrs)
+	var late []*xt.Table
+	for _, step := range []func() error{
+		st.retarget,
+		func() error { return st.holdings.add(onLink) },
+		func() (err error) { late, err = b.writeRules(ctx, network); return err },
+		st.writeServers,
+		func() error { return st.holdings.add(sets) },
+		func() error { return b.tools.Commit(ctx, late...) },
+		st.holdings.remove,
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	if b.written.capture != 0 && st.holdings.sizes[routed] == 0 { // the last borrowed address has gone
+		_, err := b.writeRules(ctx, network)
+		return err
+	}
+	return nil
+}
+
+// writeRules does nothing unless they have changed. It leaves the nat table for
+// later if that still translates Services, as the iptables mode's does.
+func (b *backend) writeRules(ctx context.Context, network *plan.Network) (late []*xt.Table, _ error) {
+	wanted := rules{family: b.kernel.family, network: network, mark: 1 << b.config.MasqueradeBit}
+	if b.state.holdings.sizes[routed] > 0 {
+		wanted.capture = 1 << b.config.IPVS.CaptureBit
+	}
+	if wanted == b.written {
+		return nil, nil
+	}
+	b.written, b.tables = wanted, nil
+	for _, claim := range wanted.claims() {
+		table, err := b.tools.Read(ctx, claim)
+		if err != nil {
+			return nil, err
+		}
+		b.tables = append(b.tables, table)
+	}
+	nat, filter, mangle := b.tables[0], b.tables[1], b.tables[2]
+	now := b.tables
+	if nat.Holds(chains.NodePorts) {
+		now, late = b.tables[1:], b.tables[:1]
+	}
+	wanted.setNAT(nat)
+	wanted.setFilter(filter)
+	wanted.setMangle(mangle)
+	if err := b.kernel.setCapture(wanted.capture); err != nil {
+		return nil, err
+	}
+	return late, b.tools.Commit(ctx, now...)
+}

@@ -1,0 +1,109 @@
+//go:build linux
+
+package ipvs
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+)
+
+// A borrowed address may be another host's, so it is not put on the link. The
+// packets for its frontends are marked instead, and only marked packets see the
+// routing table in which the address is local.
+
+// A later release must still recognise these.
+const (
+	captureTable    = 0x4b50
+	capturePriority = 5 // and the next two: ahead of any CNI's rules
+	loopbackIndex   = 1
+)
+
+// captureRules pass over the node's own packets. IPVS takes those without any
+// route, and a tunnel's packet may bear the mark of the one inside it.
+func (r *routing) captureRules(mark chains.Mark) []*netlink.Rule {
+	skip, lookUp, landing := netlink.NewRule(), netlink.NewRule(), netlink.NewRule()
+	skip.IifName, skip.Goto = "lo", capturePriority+2
+	lookUp.Mark, lookUp.Mask, lookUp.Table = uint32(mark), new(uint32(mark)), captureTable
+	// A goto needs a rule to land on. Nothing can match this one.
+	landing.IifName, landing.Table = noLink, captureTable
+	rules := []*netlink.Rule{skip, lookUp, landing}
+	for i, rule := range rules {
+		rule.Family, rule.Priority = addressFamily(r.family), capturePriority+i
+	}
+	return []*netlink.Rule{landing, skip, lookUp}
+}
+
+const noLink = "kube-proxy:"
+
+// ownRules lists the rules of captureRules, of any mark, that the kernel has.
+func (r *routing) ownRules() (own []netlink.Rule, _ error) {
+	all, err := r.handle.RuleList(addressFamily(r.family))
+	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EAFNOSUPPORT) {
+		return nil, nil
+	}
+	for _, rule := range all {
+		if rule.Table == captureTable || (rule.Priority == capturePriority && rule.Goto == capturePriority+2 && rule.IifName == "lo") {
+			own = append(own, rule)
+		}
+	}
+	return own, err
+}
+
+// setCapture makes the rules those for a mark. With zero it removes them.
+func (r *routing) setCapture(mark chains.Mark) error {
+	own, err := r.ownRules()
+	present := map[int]bool{}
+	for _, rule := range own {
+		if mark != 0 && (rule.Mark == 0 || rule.Mark == uint32(mark)) {
+			present[rule.Priority] = true
+		} else {
+			err = errors.Join(err, r.handle.RuleDel(&rule))
+		}
+	}
+	for _, rule := range r.captureRules(mark) {
+		if mark != 0 && !present[rule.Priority] && err == nil {
+			err = r.handle.RuleAdd(rule)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write the routing rules for externalIPs: %w", err)
+	}
+	return nil
+}
+
+func (r *routing) routed() (addrs []netip.Addr, _ error) {
+	routes, err := r.handle.RouteListFiltered(addressFamily(r.family), &netlink.Route{Table: captureTable}, netlink.RT_FILTER_TABLE)
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the routing table %d: %w", captureTable, err)
+	}
+	for _, route := range routes {
+		if route.Type == unix.RTN_LOCAL && route.Dst != nil {
+			addrs = append(addrs, toAddr(route.Dst.IP))
+		}
+	}
+	return addrs, nil
+}
+
+func localRoute(addr netip.Addr) *netlink.Route {
+	return &netlink.Route{Dst: toNet(addr), Table: captureTable, Type: unix.RTN_LOCAL, Scope: unix.RT_SCOPE_HOST, LinkIndex: loopbackIndex}
+}
+
+func (r *routing) route(addr netip.Addr) error {
+	if err := r.handle.RouteReplace(localRoute(addr)); err != nil {
+		return fmt.Errorf("cannot add %s to the routing table %d: %w", addr, captureTable, err)
+	}
+	return nil
+}
+
+func (r *routing) unroute(addr netip.Addr) error {
+	if err := r.handle.RouteDel(localRoute(addr)); err != nil && !errors.Is(err, unix.ESRCH) {
+		return fmt.Errorf("cannot remove %s from the routing table %d: %w", addr, captureTable, err)
+	}
+	return nil
+}

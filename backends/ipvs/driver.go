@@ -1,0 +1,86 @@
+//go:build linux
+
+package ipvs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
+)
+
+// Driver returns the IPVS backend.
+func Driver() proxy.Driver {
+	var choice xt.Choice
+	return proxy.Driver{
+		Mode:         chains.IPVSMode,
+		Capabilities: plan.Capabilities{RejectsWrongPort: true, BindsAddresses: true, OneList: true},
+		Open: func(c *config.Config, family cluster.Family) (proxy.Backend, error) {
+			return open(context.Background(), c, choice.Variant(c.IPTablesVariant), family)
+		},
+		Cleanup: func() error { return leave(config.Default(), "") },
+		Leave:   leave,
+		Sysctls: func(c *config.Config) []proxy.Sysctl { return sysctls(c.IPVS, kernelRelease()) },
+		Link:    linkName,
+	}
+}
+
+func open(ctx context.Context, c *config.Config, variant xt.Variant, family cluster.Family) (*backend, error) {
+	if !c.IPVS.BindExternalIPs && c.IPVS.CaptureBit == c.MasqueradeBit {
+		return nil, fmt.Errorf("--ipvs-capture-bit and --masquerade-bit are both %d; change one", c.MasqueradeBit)
+	}
+	tools, err := xt.Find(variant, family)
+	if err != nil {
+		return nil, err
+	}
+	k, err := dial(family)
+	if err != nil {
+		return nil, err
+	}
+	b := &backend{kernel: k, tools: tools, config: c}
+	if err := b.probe(ctx); err != nil {
+		return nil, errors.Join(err, k.close())
+	}
+	return b, nil
+}
+
+func sysctls(c config.IPVS, release string) []proxy.Sysctl {
+	all := []proxy.Sysctl{
+		{Path: "net/ipv4/ip_forward", Value: 1},
+		{Path: "net/ipv4/vs/conntrack", Value: 1},                 // masquerading needs it
+		{Path: "net/ipv4/vs/expire_nodest_conn", Value: 1},        // a flow leaves a deleted endpoint
+		{Path: "net/ipv4/vs/expire_quiescent_template", Value: 1}, // affinity leaves a draining one
+		{Path: "net/ipv4/vs/conn_reuse_mode", Value: reuseMode(release)},
+	}
+	if c.StrictARP {
+		all = append(all, proxy.Sysctl{Path: "net/ipv4/conf/all/arp_ignore", Value: 1}, proxy.Sysctl{Path: "net/ipv4/conf/all/arp_announce", Value: 2})
+	}
+	return all
+}
+
+// reuseMode says what IPVS does when a client reuses the port of a connection
+// that it still remembers. With 1 it picks an endpoint afresh, but before Linux
+// 5.9 it did so by dropping the SYN, which costs the client a second.
+func reuseMode(release string) int {
+	var major, minor int
+	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err != nil || major > 5 || (major == 5 && minor >= 9) {
+		return 1
+	}
+	klog.Warningf("On Linux %s, a client that reuses a port at once may be sent to a draining endpoint; use Linux 5.9 or later", release)
+	return 0
+}
+
+func kernelRelease() string {
+	var name unix.Utsname
+	_ = unix.Uname(&name) // it fails only for a bad pointer
+	return unix.ByteSliceToString(name.Release[:])
+}

@@ -1,0 +1,145 @@
+//go:build linux
+
+package ipvs
+
+import (
+	"errors"
+	"net/netip"
+
+	"github.com/vishvananda/netlink/nl"
+	"k8s.io/klog/v2"
+)
+
+// holdings counts who wants each element, and writes those that come or go.
+type holdings struct {
+	kernel  *kernel
+	wanted  map[element]int
+	touched map[element]bool // since the last write; true if the kernel has it
+	sizes   [sets]int        // of wanted
+}
+
+// readHoldings makes the sets if need be. What they hold goes unless it is wanted.
+func readHoldings(k *kernel) (*holdings, error) {
+	h := &holdings{kernel: k, wanted: map[element]int{}, touched: map[element]bool{}}
+	for s := range sets {
+		elements, err := k.list(s)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range elements {
+			e.set = s
+			h.touched[e] = true
+		}
+	}
+	return h, nil
+}
+
+// inKernel does not count what is pending.
+func (h *holdings) inKernel(e element) bool {
+	held, touched := h.touched[e]
+	return held || (!touched && h.wanted[e] > 0)
+}
+
+func (h *holdings) count(change int, elements ...element) {
+	for _, e := range elements {
+		h.touched[e] = h.inKernel(e)
+		if h.wanted[e] == 0 {
+			h.sizes[e.set]++
+		}
+		if h.wanted[e] += change; h.wanted[e] == 0 {
+			h.sizes[e.set]--
+			delete(h.wanted, e)
+		}
+	}
+}
+
+// pending groups the elements that must be added, or those that must be removed.
+func (h *holdings) pending(add bool) (bySet [sets][]element) {
+	for e, held := range h.touched {
+		if wanted := h.wanted[e] > 0; wanted == add && held != wanted {
+			bySet[e.set] = append(bySet[e.set], e)
+		}
+	}
+	return bySet
+}
+
+// add writes the new elements of the sets before one.
+func (h *holdings) add(before set) error {
+	pending := h.pending(true)
+	for s := range before {
+		if err := h.kernel.add(s, pending[s]); err != nil {
+			return err
+		}
+		for _, e := range pending[s] {
+			h.touched[e] = true
+		}
+	}
+	return nil
+}
+
+// remove ends a write.
+func (h *holdings) remove() error {
+	pending := h.pending(false)
+	for s := sets; s > 0; s-- {
+		if err := h.kernel.remove(s-1, pending[s-1]); err != nil {
+			return err
+		}
+	}
+	h.touched = map[element]bool{}
+	return nil
+}
+
+func (k *kernel) list(s set) (elements []element, err error) {
+	var addrs []netip.Addr
+	switch s {
+	case onLink:
+		addrs, err = k.bound()
+	case routed:
+		addrs, err = k.routed()
+	default:
+		if err := k.ipsets.create(s.definition(k.family)); err != nil {
+			return nil, err
+		}
+		return k.ipsets.list(s.definition(k.family).name)
+	}
+	for _, addr := range addrs {
+		elements = append(elements, s.address(addr))
+	}
+	return elements, err
+}
+
+func (k *kernel) add(s set, elements []element) error {
+	switch s {
+	case onLink:
+		return each(elements, k.bind)
+	case routed:
+		return each(elements, k.route)
+	default:
+		err := k.ipsets.change(nl.IPSET_CMD_ADD, s.definition(k.family), elements)
+		if s == captured && errors.Is(err, errFull) { // which must not hold up other Services
+			klog.ErrorS(err, "Some externalIPs are served only to this node itself; remove some", "limit", stockCapacity)
+			return nil
+		}
+		return err
+	}
+}
+
+func (k *kernel) remove(s set, elements []element) error {
+	switch s {
+	case onLink:
+		return each(elements, k.unbind)
+	case routed:
+		return each(elements, k.unroute)
+	default:
+		return k.ipsets.change(nl.IPSET_CMD_DEL, s.definition(k.family), elements)
+	}
+}
+
+func each(elements []element, do func(netip.Addr) error) error {
+	for _, e := range elements {
+		if err := do(e.Addr()); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,168 @@
+//go:build linux
+
+package ipvs
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+
+	"github.com/moby/ipvs"
+	"github.com/sirupsen/logrus"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/nfnl"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// kernel holds the connections for one family. None may be shared between goroutines.
+type kernel struct {
+	routing
+	ipsets ipsets
+	ipvs   *ipvs.Handle // nil until openIPVS
+	calls  int          // made to IPVS
+}
+
+func dial(family cluster.Family) (*kernel, error) {
+	handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := nfnl.Dial()
+	if err != nil {
+		handle.Close()
+		return nil, err
+	}
+	return &kernel{routing: routing{handle: handle, family: family}, ipsets: ipsets{conn, family}}, nil
+}
+
+func (k *kernel) close() error {
+	if k.handle.Close(); k.ipvs != nil {
+		k.ipvs.Close()
+	}
+	return k.ipsets.conn.Close()
+}
+
+// moby/ipvs complains on standard error, outside the log's format, even when all is well.
+func init() { logrus.SetOutput(io.Discard) }
+
+// openIPVS loads the module if it can. Without one, moby/ipvs would report
+// success for every call.
+func (k *kernel) openIPVS() (err error) {
+	if k.ipvs, err = ipvs.New(""); err != nil {
+		return err
+	}
+	if !hasIPVS() {
+		return errors.New("the kernel has no IPVS; load the module ip_vs, or use kube-proxy-nftables")
+	}
+	return nil
+}
+
+func hasIPVS() bool {
+	_, err := netlink.GenlFamilyGet("IPVS")
+	return err == nil
+}
+
+// tuning is how a virtual server picks an endpoint.
+type tuning struct {
+	scheduler      string
+	flags, timeout uint32
+}
+
+// From the kernel's ip_vs.h.
+const (
+	flagPersistent = 0x1
+	flagHashed     = 0x2 // set by the kernel
+	flagFallback   = 0x8
+	flagHashPort   = 0x10
+)
+
+func (k *kernel) service(at key, t tuning) *ipvs.Service {
+	k.calls++
+	s := &ipvs.Service{
+		Address: at.Addr().AsSlice(), Port: at.Port(), Protocol: uint16(at.protocol), AddressFamily: uint16(addressFamily(k.family)),
+		SchedName: t.scheduler, Flags: t.flags, Timeout: t.timeout,
+		Netmask: 128, // each client has its own affinity: a length for IPv6, but a mask for IPv4
+	}
+	if k.family == cluster.IPv4 {
+		s.Netmask = 0xffffffff
+	}
+	return s
+}
+
+func tuningOf(s *ipvs.Service) tuning { return tuning{s.SchedName, s.Flags &^ flagHashed, s.Timeout} }
+
+// servers lists the virtual servers of the family that have an address.
+func (k *kernel) servers() (map[key]tuning, error) {
+	all, err := k.ipvs.GetServices()
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the virtual servers: %w", err)
+	}
+	found := map[key]tuning{}
+	for _, s := range all {
+		if s.FWMark == 0 && int(s.AddressFamily) == addressFamily(k.family) {
+			found[key{netip.AddrPortFrom(toAddr(s.Address), s.Port), cluster.Protocol(s.Protocol)}] = tuningOf(s)
+		}
+	}
+	return found, nil
+}
+
+func (k *kernel) hasServer(at key) (bool, error) {
+	_, err := k.ipvs.GetService(k.service(at, tuning{}))
+	if errors.Is(err, unix.ESRCH) {
+		return false, nil
+	}
+	return err == nil, about(at, "look up", err)
+}
+
+func (k *kernel) addServer(at key, t tuning) error {
+	return about(at, "add", k.ipvs.NewService(k.service(at, t)))
+}
+
+func (k *kernel) tuneServer(at key, t tuning) error {
+	return about(at, "change", k.ipvs.UpdateService(k.service(at, t)))
+}
+
+func (k *kernel) deleteServer(at key) error {
+	return about(at, "delete", k.ipvs.DelService(k.service(at, tuning{})))
+}
+
+// realServer is an endpoint of a virtual server.
+type realServer struct {
+	weight     int
+	open, rest int // its connections: established, and all others that the kernel remembers
+}
+
+func (k *kernel) reals(at key) (map[netip.AddrPort]realServer, error) {
+	all, err := k.ipvs.GetDestinations(k.service(at, tuning{}))
+	found := make(map[netip.AddrPort]realServer, len(all))
+	for _, d := range all {
+		found[netip.AddrPortFrom(toAddr(d.Address), d.Port)] = realServer{d.Weight, d.ActiveConnections, d.InactiveConnections}
+	}
+	return found, about(at, "list the endpoints of", err)
+}
+
+func destination(endpoint netip.AddrPort, weight int) *ipvs.Destination {
+	return &ipvs.Destination{Address: endpoint.Addr().AsSlice(), Port: endpoint.Port(), Weight: weight}
+}
+
+func (k *kernel) addReal(at key, endpoint netip.AddrPort) error {
+	return about(at, "add an endpoint to", k.ipvs.NewDestination(k.service(at, tuning{}), destination(endpoint, 1)))
+}
+
+func (k *kernel) weighReal(at key, endpoint netip.AddrPort, weight int) error {
+	return about(at, "change an endpoint of", k.ipvs.UpdateDestination(k.service(at, tuning{}), destination(endpoint, weight)))
+}
+
+func (k *kernel) deleteReal(at key, endpoint netip.AddrPort) error {
+	return about(at, "delete an endpoint of", k.ipvs.DelDestination(k.service(at, tuning{}), destination(endpoint, 0)))
+}
+
+func about(at key, verb string, err error) error {
+	if err != nil {
+		return fmt.Errorf("cannot %s the virtual server %s: %w", verb, at, err)
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+//go:build linux
+
+package ipvs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// probe tries each thing that the backend needs, and leaves none of them behind.
+func (b *backend) probe(ctx context.Context) error {
+	for _, try := range []func() error{b.kernel.openIPVS, b.tryScheduler, b.tryLink, func() error { return b.tryRules(ctx) }} {
+		if err := try(); errors.Is(err, unix.EPERM) {
+			return fmt.Errorf("cannot use IPVS: %w; it needs CAP_NET_ADMIN", unix.EPERM)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *backend) tryScheduler() error {
+	at := key{netip.MustParseAddrPort("198.51.100.0:20000"), cluster.TCP} // reserved for documentation
+	if b.kernel.family == cluster.IPv6 {
+		at = at.on(netip.MustParseAddr("2001:db8::"))
+	}
+	name := b.config.IPVS.Scheduler
+	// The kernel looks for the scheduler before it looks for such a server.
+	switch err := b.kernel.addServer(at, tuningFor(b.config.IPVS, 0)); {
+	case errors.Is(err, unix.ENOENT):
+		return fmt.Errorf("the kernel has no IPVS scheduler %q; load the module ip_vs_%[1]s, or choose another with --ipvs-scheduler", name)
+	case errors.Is(err, unix.EAFNOSUPPORT):
+		return fmt.Errorf("the kernel's IPVS has no %s support: %w", b.kernel.family, err)
+	case err != nil && !errors.Is(err, unix.EEXIST):
+		return err
+	}
+	return b.kernel.deleteServer(at)
+}
+
+func (b *backend) tryLink() error {
+	if err := b.kernel.findLink(); err != nil || b.kernel.link != nil {
+		return err
+	}
+	// The kernel checks the kind of link before it refuses this name.
+	if err := b.kernel.handle.LinkAdd(dummy(noLink)); !errors.Is(err, unix.EINVAL) {
+		return fmt.Errorf("the kernel cannot make the dummy link %s: %w; load the module dummy", linkName, err)
+	}
+	return nil
+}
+
+func (b *backend) tryRules(ctx context.Context) (err error) {
+	sets, name := b.kernel.ipsets, setName(b.kernel.family, "PROXY-TRIAL")
+	for _, kind := range []string{portType, frontendType, rangeType, pairType, addressType} {
+		if err := errors.Join(sets.destroy(name), sets.create(definition{name, kind, roomy})); err != nil {
+			return fmt.Errorf("%w; load the modules ip_set and ip_set_%s", err, moduleSpelling.Replace(kind))
+		}
+	}
+	defer func() { err = errors.Join(err, sets.destroy(name)) }()
+	samples := map[string]xt.Rules{
+		"nat":    chains.Mark(1).Masquerade() + xt.FromNode.Jump("DNAT --to-destination "+rules{family: b.kernel.family}.sink().String()),
+		"filter": xt.Translated.With(xt.Comment("a trial")+" -m set --match-set "+name+" dst").Jump("RETURN") + chains.RejectRules(b.kernel.family),
+	}
+	if !b.config.IPVS.BindExternalIPs {
+		samples["mangle"] = xt.When(" -m connmark --mark 0x1").Jump("CONNMARK --set-xmark 0x1/0x1")
+	}
+	if err := b.tools.Try(ctx, samples); err != nil {
+		return fmt.Errorf("iptables-%s cannot write the rules; load the module that it names, such as xt_set: %w", b.tools.Variant, err)
+	}
+	return nil
+}
+
+var moduleSpelling = strings.NewReplacer(":", "_", ",", "")

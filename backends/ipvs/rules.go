@@ -1,0 +1,104 @@
+//go:build linux
+
+package ipvs
+
+import (
+	"net/netip"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// rules is all that the iptables rules depend on. No Service is among it.
+type rules struct {
+	family  cluster.Family
+	network *plan.Network
+	mark    chains.Mark // asks for masquerading
+	capture chains.Mark // zero while no address is borrowed
+}
+
+func (r rules) claims() []xt.Claim {
+	if r.capture != 0 {
+		return chains.Guarded(chains.IPVSCapturing, r.network)
+	}
+	return chains.Guarded(chains.IPVS, r.network)
+}
+
+// in tests for a set. The fields say what of the packet each part of an entry is compared with.
+func (r rules) in(s set, fields string) xt.Match {
+	return xt.When(" -m set --match-set " + s.definition(r.family).name + " " + fields)
+}
+
+func (r rules) notIn(s set, fields string) xt.Match {
+	return xt.When(" -m set ! --match-set " + s.definition(r.family).name + " " + fields)
+}
+
+const addrPort = "dst,dst" // the destination's address and port
+
+func (r rules) barred() xt.Match {
+	return r.in(restricted, addrPort).And(r.notIn(allowed, addrPort+",src"))
+}
+
+// byOrigin joins the rules for each origin. They must end in a verdict for every packet that matches.
+func (r rules) byOrigin(rulesFor func(who xt.Match, origin plan.Origin) xt.Rules) (all xt.Rules) {
+	for _, pod := range chains.FromPod(r.network.Pods) {
+		all += rulesFor(pod, plan.FromPod)
+	}
+	return all + rulesFor(xt.FromNode, plan.FromNode) + rulesFor(xt.Always, plan.FromOutside)
+}
+
+// sink is an address that is reserved for no host to have.
+func (r rules) sink() netip.Addr {
+	if r.family == cluster.IPv6 {
+		return netip.MustParseAddr("100::")
+	}
+	return netip.MustParseAddr("192.0.0.8")
+}
+
+func (r rules) setNAT(t *xt.Table) {
+	t.SetWatched(chains.MarkMasq, xt.Always.Jump(r.mark.Set()))
+	// IPVS takes the node's own packet before the filter table could drop it. This
+	// table cannot drop, so it gives the packet a destination that the other does.
+	discard := "DNAT --to-destination " + r.sink().String()
+	t.SetWatched(chains.Services, r.notIn(frontends, addrPort).Jump("RETURN")+
+		xt.FromNode.And(r.barred()).Jump(discard)+
+		xt.FromNode.And(r.in(dropping.of(plan.FromNode), addrPort)).Jump(discard)+
+		// The node connects to an address of the link from that very address, which
+		// the endpoint's node has too.
+		r.in(exclusive, "src").Jump(chains.MarkMasq)+
+		// ACCEPT keeps other programs from translating the packet before IPVS sees it.
+		r.byOrigin(func(who xt.Match, origin plan.Origin) xt.Rules {
+			return who.And(r.in(masquerading.of(origin), addrPort)).Jump(chains.MarkMasq) + who.Jump("ACCEPT")
+		}))
+	t.SetWatched(chains.Postrouting, xt.LeavesNode.And(r.in(hairpins, "dst,src")).Jump(chains.MarkMasq)+r.mark.Masquerade())
+}
+
+func (r rules) setFilter(t *xt.Table) {
+	t.SetWatched(chains.Reject, chains.RejectRules(r.family))
+	t.SetWatched(chains.Unserved, r.byOrigin(func(who xt.Match, origin plan.Origin) xt.Rules {
+		return who.And(r.in(dropping.of(origin), addrPort)).Jump("DROP") +
+			who.And(r.in(rejecting.of(origin), addrPort)).Jump(chains.Reject) + who.Jump("RETURN")
+	}))
+	// A stranger does not learn that there are no endpoints.
+	old, served := xt.When(" -m conntrack ! --ctstate NEW").Jump("RETURN"), r.in(frontends, addrPort)
+	t.SetWatched(chains.Firewall, old+r.barred().Jump("DROP")+served.GoTo(chains.Unserved))
+
+	health := xt.Carries(cluster.TCP).And(r.in(healthPorts, "dst"))
+	t.SetWatched(chains.IPVSHealth, health.Jump("ACCEPT"))
+	// Any other port of an address on the link would reach the node's own daemons.
+	t.SetWatched(chains.IPVSInput, old+served.Jump("RETURN")+health.Jump("RETURN")+r.in(exclusive, "dst").Jump(chains.Reject))
+	t.SetWatched(chains.IPVSOutput, old+xt.To(xt.Alone(r.sink())).And(xt.Translated).Jump("DROP")+served.GoTo(chains.Unserved))
+	t.SetWatched(chains.Forward, r.mark.AcceptForwarded())
+}
+
+// setMangle marks the connection, and its packets from that. So the ICMP errors
+// about it are captured too, and it stays captured while its frontend drains.
+func (r rules) setMangle(t *xt.Table) {
+	if r.capture == 0 {
+		return
+	}
+	t.SetWatched(chains.Capture, xt.When(" -m conntrack --ctstate NEW").And(r.in(captured, addrPort)).Jump("CONNMARK --set-xmark "+r.capture.String())+
+		xt.When(" -m connmark --mark "+r.capture.String()+" -m conntrack --ctdir ORIGINAL").Jump(r.capture.Set()))
+}

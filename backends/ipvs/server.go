@@ -1,0 +1,121 @@
+//go:build linux
+
+package ipvs
+
+import (
+	"errors"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
+
+// server is a frontend at one address. It is a virtual server only while it has
+// endpoints, since the rules refuse better than an empty one does.
+type server struct {
+	target
+	elements []element // that it holds
+
+	exists   bool
+	tuning   tuning
+	active   []netip.AddrPort        // with weight 1, sorted
+	draining map[netip.AddrPort]bool // with weight 0
+	due      time.Time               // when to look at those again
+	pause    time.Duration
+}
+
+func tuningFor(c config.IPVS, affinity time.Duration) tuning {
+	t := tuning{scheduler: c.Scheduler}
+	if c.Scheduler == "sh" || c.Scheduler == "mh" {
+		// Without it, a client whose hash leads to a draining endpoint is refused.
+		t.flags = flagFallback
+		if c.Hash == config.AddressAndPort || (c.Hash == config.UsualHash && c.Scheduler == "mh") {
+			t.flags |= flagHashPort
+		}
+	}
+	if affinity > 0 {
+		t.flags, t.timeout = t.flags|flagPersistent, uint32(affinity/time.Second)
+	}
+	return t
+}
+
+// load takes over a virtual server as the kernel has it.
+func (s *server) load(k *kernel, at key, t tuning) error {
+	reals, err := k.reals(at)
+	s.exists, s.tuning = true, t
+	for _, endpoint := range slices.SortedFunc(maps.Keys(reals), netip.AddrPort.Compare) {
+		if reals[endpoint].weight == 1 {
+			s.active = append(s.active, endpoint)
+			continue
+		}
+		if reals[endpoint].weight != 0 && err == nil {
+			err = k.weighReal(at, endpoint, 0)
+		}
+		s.startDraining(endpoint)
+	}
+	return err
+}
+
+// write gives new endpoints their weight before it takes that of the old, so
+// that there is always one to choose.
+func (s *server) write(k *kernel, at key, c config.IPVS) error {
+	wanted := s.endpoints()
+	if len(wanted) > 0 {
+		if err := s.ensure(k, at, tuningFor(c, s.port.Affinity)); err != nil {
+			return err
+		}
+	}
+	for _, endpoint := range wanted {
+		if err := s.activate(k, at, endpoint); err != nil {
+			return err
+		}
+	}
+	for _, endpoint := range s.active {
+		if holds(wanted, endpoint) {
+			continue
+		}
+		if err := k.weighReal(at, endpoint, 0); err != nil {
+			return err
+		}
+		s.startDraining(endpoint)
+	}
+	s.active = wanted
+	if at.protocol != cluster.UDP {
+		return nil
+	}
+	// A UDP client never notices a dead endpoint, so its flow must be moved.
+	return s.release(k, at, func(endpoint netip.AddrPort) bool { return !s.mayKeepFlows(endpoint) })
+}
+
+func (s *server) ensure(k *kernel, at key, wanted tuning) error {
+	if !s.exists {
+		err := k.addServer(at, wanted)
+		if s.exists, s.tuning = err == nil, wanted; !errors.Is(err, unix.EEXIST) {
+			return err
+		}
+		if err := s.load(k, at, tuning{}); err != nil {
+			return err
+		}
+	}
+	if s.tuning == wanted {
+		return nil
+	}
+	s.tuning = wanted
+	return k.tuneServer(at, wanted)
+}
+
+func (s *server) activate(k *kernel, at key, endpoint netip.AddrPort) error {
+	switch {
+	case holds(s.active, endpoint):
+		return nil
+	case s.draining[endpoint]:
+		delete(s.draining, endpoint)
+		return k.weighReal(at, endpoint, 1)
+	}
+	return k.addReal(at, endpoint)
+}

@@ -1,0 +1,136 @@
+//go:build linux
+
+package ipvs
+
+import (
+	"net/netip"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// key names a virtual server.
+type key struct {
+	netip.AddrPort
+	protocol cluster.Protocol
+}
+
+func (k key) String() string { return k.AddrPort.String() + "/" + k.protocol.String() }
+
+// set is a collection in the kernel. They are listed in the order of writing.
+type set uint8
+
+const origins = set(len(plan.Routes{}))
+
+const (
+	allowed      set = iota // a frontend, and a range of its clients
+	restricted              // the frontends that allow only those
+	dropping                // the frontends that drop an origin; one set for each
+	rejecting    = dropping + origins
+	masquerading = rejecting + origins
+)
+
+const (
+	frontends = masquerading + origins + iota
+	hairpins
+	healthPorts
+	exclusive // the addresses on the link, for rules to test
+
+	// These draw packets to the virtual servers.
+	onLink // no ipset, but the addresses of the link
+	routed // no ipset, but the routes of capture.go
+	captured
+	sets
+)
+
+func (s set) of(origin plan.Origin) set { return s + set(origin) }
+
+func (s set) isIPSet() bool { return s != onLink && s != routed }
+
+// element is a member of a set. Only the fields that its set has are filled.
+type element struct {
+	set set
+	key
+	source netip.Prefix
+}
+
+func (s set) address(addr netip.Addr) element {
+	return element{set: s, key: key{AddrPort: netip.AddrPortFrom(addr, 0)}}
+}
+
+func (s set) frontend(k key) element { return element{set: s, key: k} }
+
+// The types of ipset.
+const (
+	addressType  = "hash:ip"
+	portType     = "bitmap:port"
+	frontendType = "hash:ip,port"
+	rangeType    = "hash:ip,port,net"
+	pairType     = "hash:net,net"
+)
+
+// definition is what the kernel is told about an ipset.
+type definition struct {
+	name, kind string
+	capacity   uint32
+}
+
+const (
+	roomy = 1 << 30 // only a limit; the kernel grows a set as it fills
+	// Kubernetes' kube-proxy fails to start over a set of its own name and another capacity.
+	stockCapacity = 65536
+)
+
+func (s set) definition(family cluster.Family) definition {
+	own := func(name, kind string) definition { return definition{setName(family, "PROXY-"+name), kind, roomy} }
+	byOrigin := func(name string, first set) definition {
+		return own(name+"-"+strings.ToUpper(plan.Origin(s-first).String()), frontendType)
+	}
+	switch {
+	case s == allowed:
+		return own("ALLOWED", rangeType)
+	case s == restricted:
+		return own("RESTRICTED", frontendType)
+	case s < rejecting:
+		return byOrigin("DROP", dropping)
+	case s < masquerading:
+		return byOrigin("REJECT", rejecting)
+	case s < frontends:
+		return byOrigin("MASQ", masquerading)
+	case s == frontends:
+		return own("FRONTENDS", frontendType)
+	case s == hairpins:
+		return own("HAIRPINS", pairType)
+	case s == healthPorts:
+		return own("HEALTH", portType)
+	case s == exclusive:
+		return own("EXCLUSIVE", addressType)
+	}
+	// After a return to Kubernetes' kube-proxy our mangle rules stay. With this
+	// name, they capture only what that program serves.
+	return definition{setName(family, stockExternalIPs), frontendType, stockCapacity}
+}
+
+func setName(family cluster.Family, name string) string {
+	const longest = 31
+	if family == cluster.IPv6 {
+		name = "6-" + name
+	}
+	name = "KUBE-" + name
+	return name[:min(len(name), longest)]
+}
+
+const stockExternalIPs = "EXTERNAL-IP"
+
+// The other sets of Kubernetes' kube-proxy.
+var (
+	stockFrontendSets = []string{
+		"CLUSTER-IP", "EXTERNAL-IP-LOCAL", "LOAD-BALANCER", "NODE-PORT-SCTP-HASH",
+	}
+	stockNodePortSets = map[string]cluster.Protocol{"NODE-PORT-TCP": cluster.TCP, "NODE-PORT-UDP": cluster.UDP}
+	stockOtherSets    = []string{
+		"LOOP-BACK", "LOAD-BALANCER-LOCAL", "LOAD-BALANCER-FW", "LOAD-BALANCER-SOURCE-IP", "LOAD-BALANCER-SOURCE-CIDR",
+		"NODE-PORT-LOCAL-TCP", "NODE-PORT-LOCAL-UDP", "NODE-PORT-LOCAL-SCTP-HASH", "HEALTH-CHECK-NODE-PORT", "IPVS-IPS",
+	}
+)

@@ -1,0 +1,179 @@
+//go:build linux
+
+package ipvs
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// state is all that the kernel holds for one family, apart from the rules.
+type state struct {
+	kernel   *kernel
+	settings config.IPVS
+	targets  *targets
+	holdings *holdings
+
+	servers   map[key]*server
+	draining  map[key]*server
+	nextDrain time.Time
+}
+
+// readState takes over what is ours. All of it goes unless a plan wants it.
+func readState(k *kernel, settings config.IPVS, ours evidence) (*state, error) {
+	h, err := readHoldings(k)
+	if err != nil {
+		return nil, err
+	}
+	st := &state{kernel: k, settings: settings, targets: newTargets(k.family), holdings: h, servers: map[key]*server{}, draining: map[key]*server{}}
+	found, err := k.servers()
+	for at, t := range found {
+		if err == nil && ours.owns(at) {
+			st.servers[at], st.targets.changed[at] = &server{}, true
+			err = st.servers[at].load(k, at, t)
+		}
+	}
+	return st, err
+}
+
+func (st *state) follow(s *plan.Service, change int) {
+	st.targets.set(s, change > 0)
+	st.holdings.count(change, sharedElements(s, st.kernel.family)...)
+}
+
+// retarget gives the changed servers their frontends. It writes nothing.
+func (st *state) retarget() error {
+	for at := range st.targets.changed {
+		t, s := st.targets.at(at), st.servers[at]
+		if s == nil {
+			taken, err := st.takenByOthers(at, t)
+			if err != nil {
+				return err
+			}
+			if taken || !t.wanted() {
+				delete(st.targets.changed, at)
+				continue
+			}
+			s = &server{}
+			st.servers[at] = s
+		}
+		if s.target = t; t.wanted() {
+			st.hold(s, t.elements(at))
+		} else {
+			st.hold(s, linger(st.holdings, at))
+		}
+	}
+	return nil
+}
+
+// takenByOthers keeps anyone who can write a Service from wrecking the virtual
+// server of another program, which may be the one in front of the API servers.
+func (st *state) takenByOthers(at key, t target) (bool, error) {
+	if !t.wanted() || t.Kind != plan.ExternalIP {
+		return false, nil
+	}
+	taken, err := st.kernel.hasServer(at)
+	if taken {
+		klog.ErrorS(nil, "An externalIP is not served, because another program has a virtual server there; give the Service another address or port", "frontend", at)
+	}
+	return taken, err
+}
+
+func (st *state) hold(s *server, elements []element) {
+	st.holdings.count(+1, elements...)
+	st.holdings.count(-1, s.elements...)
+	s.elements = elements
+}
+
+// writeServers writes those that have changed, and looks at the drains that are due.
+func (st *state) writeServers() error {
+	for at := range st.targets.changed {
+		s := st.servers[at]
+		err := s.write(st.kernel, at, st.settings)
+		if err == nil && s.exists && len(s.active) == 0 && (!s.wanted() || len(s.draining) == 0) {
+			err = s.drain(st.kernel, at)
+		}
+		if err != nil {
+			return err
+		}
+		st.file(at, s)
+	}
+	st.targets.changed = map[key]bool{}
+
+	now := time.Now()
+	if now.Before(st.nextDrain) {
+		return nil
+	}
+	st.nextDrain = now.Add(firstPause)
+	for at, s := range st.draining {
+		if now.Before(s.due) {
+			continue
+		}
+		if err := s.drain(st.kernel, at); err != nil {
+			return err
+		}
+		st.file(at, s)
+	}
+	return nil
+}
+
+// file keeps track of a server for as long as there is something to it.
+func (st *state) file(at key, s *server) {
+	if len(s.draining) > 0 {
+		st.draining[at] = s
+	} else {
+		delete(st.draining, at)
+	}
+	if !s.wanted() && !s.exists {
+		st.hold(s, nil)
+		delete(st.servers, at)
+	}
+}
+
+// again says when the drains need another look, or zero if there are none.
+func (st *state) again() time.Duration {
+	if len(st.draining) == 0 {
+		return 0
+	}
+	return max(time.Until(st.nextDrain), time.Millisecond)
+}
+
+// verify costs the same at any size. It finds a link that was deleted, a set that
+// lost entries, and a table of virtual servers that was cleared.
+func (st *state) verify() error {
+	k, index := st.kernel, st.kernel.link.Attrs().Index
+	if err := k.findLink(); err != nil || k.link == nil || k.link.Attrs().Index != index {
+		return errors.Join(errors.New("something else has deleted the link "+linkName), err)
+	}
+	for s := range captured { // which alone may be too small for its entries
+		if !s.isIPSet() {
+			continue
+		}
+		name := s.definition(k.family).name
+		if count, err := k.ipsets.count(name); err != nil || count != st.holdings.sizes[s] {
+			return errors.Join(errors.New("something else has changed the ipset "+name), err)
+		}
+	}
+	for at, s := range st.servers { // in no fixed order
+		if s.exists {
+			return s.verify(k, at, st.holdings.inKernel(onLink.address(at.Addr())))
+		}
+	}
+	return nil
+}
+
+func (s *server) verify(k *kernel, at key, bound bool) error {
+	if reals, err := k.reals(at); err != nil || len(reals) != len(s.active)+len(s.draining) {
+		return errors.Join(fmt.Errorf("something else has changed the virtual server %s", at), err)
+	}
+	if bound && !k.isLocal(at.Addr()) {
+		return fmt.Errorf("something else has removed %s from %s", at.Addr(), linkName)
+	}
+	return nil
+}

@@ -1,0 +1,30 @@
+package convert
+
+import (
+	"cmp"
+	"net/netip"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/options"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
+
+// ExcludedRanges is all that a clean-up needs of the options.
+func ExcludedRanges(o *options.Options) []netip.Prefix { return prefixes(o.Config.IPVS.ExcludeCIDRs) }
+
+// ipvs passes the excluded ranges on in every mode, since any of them removes
+// the virtual servers that IPVS mode has left.
+func (v *converter) ipvs() config.IPVS {
+	old, c := v.Config.IPVS, config.Default().IPVS
+	c.ExcludeCIDRs = ExcludedRanges(v.Options)
+	if v.Config.Mode != options.IPVS {
+		return c
+	}
+	seconds := func(name string, d time.Duration) time.Duration {
+		return v.adjust("ipvs."+name, d, d.Truncate(time.Second))
+	}
+	c.Scheduler, c.StrictARP = cmp.Or(old.Scheduler, c.Scheduler), old.StrictARP
+	c.TCP, c.TCPFin, c.UDP = seconds("tcpTimeout", old.TCPTimeout.Duration), seconds("tcpFinTimeout", old.TCPFinTimeout.Duration), seconds("udpTimeout", old.UDPTimeout.Duration)
+	c.BindExternalIPs = true // some clusters rely on the nodes answering ARP for them
+	return c
+}
