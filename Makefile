@@ -24,9 +24,9 @@ test: build
 test-guest: build
 	@.ci/tools $(TEST_TOOLS)
 	CGO_ENABLED=0 go test -count=1 -timeout=30m -exec in-guest ./backends/nftables
-	for backend in nftables iptables; do \
-		KUBE_PROXY='$(CURDIR)/bin/kube-proxy' UPSTREAM='$(abspath $(UPSTREAM))' CGO_ENABLED=0 \
-			go test -count=1 -timeout=30m ./backends/conformance -backend $$backend -guest || exit; \
+	for backend in nftables iptables ipvs; do \
+		KUBE_PROXY='$(CURDIR)/bin/kube-proxy' UPSTREAM='$(abspath $(UPSTREAM))' CGO_ENABLED=0 IN_GUEST_TIMEOUT=3600 \
+			go test -count=1 -timeout=1h ./backends/conformance -backend $$backend -guest || exit; \
 	done
 
 test-upstream: build

@@ -157,8 +157,11 @@ func (t traffic) reaches(servers ...*testbed.Host) answers {
 // sample asks often enough that one server too many shows on nearly every path,
 // and that one too few never does by chance.
 func sample(p path, want []string) (all []testbed.Answer, err error) {
-	seen := map[string]bool{}
-	for len(all) < 8*len(want) || (len(seen) < len(want) && len(all) < 50*len(want)) {
+	seen, each := map[string]bool{}, 8
+	if testbed.InGuest() { // where a connection costs ten times as much, and a line has several paths
+		each = 3
+	}
+	for len(all) < each*len(want) || (len(seen) < len(want) && len(all) < 50*len(want)) {
 		answer, err := p.ask()
 		if err != nil {
 			return nil, err

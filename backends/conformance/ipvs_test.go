@@ -250,15 +250,39 @@ func TestChangeOfModeToAndFromIPVS(t *testing.T) {
 	})
 }
 
-// This covers the drop-in's IPVS mode too, which binds externalIPs as upstream does.
+func ipvsDropIn(flags ...string) *exec.Cmd {
+	return ourCommand("kube-proxy", inOldFlags(ipvs, flags...)...)
+}
+
+func TestDropInBindsExternalIPsAndTheModernNameTakesThemOver(t *testing.T) {
+	only(t, ipvs)
+	inBothFamilies(t, func(w *world) {
+		w.launch(w.NodeA, ipvsDropIn(w.flags(w.NodeA, "--ipvs-scheduler=wrr")...))
+		web := w.service("web", exposed).on(w.b1)
+		w.fromAnyone().to(web.frontends()...).reaches(w.b1)
+		otherPort := w.from(w.a3).to(netip.AddrPortFrom(web.externalIP().Addr(), 81)).by(cluster.TCP)
+		otherPort.isRefused()
+		w.answersWith(w.NodeA.Host, metricsAddress, "/proxyMode", 200, ipvs)
+		w.logs(w.NodeA, "stricter-local")
+
+		kept := w.open(w.Outside, web.externalIP(), cluster.TCP).staysWith(w.b1)
+		w.restart(w.NodeA)
+		kept.staysWith(w.b1)
+		otherPort.isDropped()
+	})
+}
+
 func TestTakingOverFromUpstreamsIPVSAndHandingBack(t *testing.T) {
 	only(t, ipvs)
+	if testing.Short() && testbed.InGuest() {
+		t.Skip(`upstream takes minutes under emulation; "make test-guest" runs this`)
+	}
 	inBothFamilies(t, func(w *world) {
 		w.launch(w.NodeA, w.theirs(w.flags(w.NodeA)...))
 		web := w.service("web", exposed).on(w.a1)
 		hooks, kept := w.sharedRules(), w.open(w.Outside, web.externalIP(), cluster.TCP)
-		dropIn := func(flags ...string) *exec.Cmd { return ourCommand("kube-proxy", inOldFlags(ipvs, flags...)...) }
-		for i, proxy := range []func(...string) *exec.Cmd{dropIn, w.theirs} {
+		isCapture := func(rule string) bool { return strings.Contains(rule, "KUBE-PROXY-CAPTURE") }
+		for i, proxy := range []func(...string) *exec.Cmd{ipvsDropIn, ours, w.theirs} {
 			gone := w.service("gone", nodePort).on(w.a1)
 			w.underLoad(web.vip(), func() {
 				w.stop(w.NodeA, syscall.SIGTERM)
@@ -268,10 +292,10 @@ func TestTakingOverFromUpstreamsIPVSAndHandingBack(t *testing.T) {
 			})
 			w.weighs(gone.clusterIP(), nil)
 			w.weighs(gone.nodePort(w.NodeA.Pair), nil)
-			server := []*testbed.Host{w.b1, w.a2}[i]
+			server := []*testbed.Host{w.b1, w.b2, w.a2}[i]
 			w.fromAnyone().to(web.on(server).frontends()...).by(cluster.TCP).reaches(server)
 			kept.staysWith(w.a1)
-			if now := w.sharedRules(); !slices.Equal(now, hooks) || strings.Contains(w.rules(w.NodeA), "ipset KUBE-CLUSTER-IP") != (i == 1) {
+			if now := slices.DeleteFunc(w.sharedRules(), isCapture); !slices.Equal(now, hooks) || strings.Contains(w.rules(w.NodeA), "ipset KUBE-CLUSTER-IP") != (i == 2) {
 				w.Fatalf("the hooks were\n%s\nand now there is\n%s", hooks, w.rules(w.NodeA))
 			}
 		}

@@ -23,7 +23,7 @@ var (
 	slowness  = flag.Int("slowness", 1, "wait this many times as long before calling a packet lost, as under emulation")
 )
 
-const guestSlowness = 2
+const guestSlowness = 3
 
 // peer returns the executable of Kubernetes' kube-proxy, for the scenarios that need both.
 func (w *world) peer() string {

@@ -3,6 +3,7 @@
 package ipvs
 
 import (
+	"errors"
 	"net/netip"
 	"slices"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/cluster/clustertest"
 	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 	"github.com/kubeproxy/kube-proxy/shared/testbed"
 )
@@ -66,6 +68,8 @@ func TestDamageIsNoticedAndRepaired(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
 		web := backendtest.Service(s.family, 1, 1, 2)
 		web.Service.IngressIPs, web.Service.SourceRanges = []netip.Addr{testbed.External.At(1).In(s.family)}, []netip.Prefix{testbed.LAN.In(s.family)}
+		borrowed := testbed.External.At(2).In(s.family)
+		web.Service.ExternalIPs = []netip.Addr{borrowed}
 		n := s.start(t, nil, s.options()).sync(backendtest.Changes(web))
 		k, whole := n.kernel, n.listing()
 		flush := func(s set) func() error {
@@ -77,8 +81,11 @@ func TestDamageIsNoticedAndRepaired(t *testing.T) {
 			"no addresses": func() error {
 				return each([]element{onLink.address(web.Service.IngressIPs[0]), onLink.address(web.Service.ClusterIPs[0])}, k.unbind)
 			},
-			"no evidence":     flush(frontends),
-			"no restrictions": flush(restricted),
+			"no routing rules": func() error { return k.setCapture(0) },
+			"no route":         func() error { return k.unroute(borrowed) },
+			"no capture":       flush(captured),
+			"no evidence":      flush(frontends),
+			"no restrictions":  flush(restricted),
 			"no nat rules": func() error {
 				_, err := n.host.IPTables(string(s.variant), s.family, "", "-t", "nat", "-F")
 				return err
@@ -91,4 +98,78 @@ func TestDamageIsNoticedAndRepaired(t *testing.T) {
 			n.holds(whole)
 		}
 	})
+}
+
+func TestEndpointThatTheKernelRefusesHoldsUpNothing(t *testing.T) {
+	s := setup{cluster.IPv4, config.IPTablesLegacy}
+	n := s.start(t, nil, s.options())
+	must(t, n.host.AddAddr("lo", netip.MustParsePrefix("10.244.0.1/24")))
+	const broadcast = 255
+	for _, endpoints := range [][]int{{broadcast}, {2, broadcast}, {3}} {
+		n.sync(backendtest.Changes(backendtest.Service(s.family, 1, endpoints...), backendtest.Service(s.family, 2, 2)))
+		must(t, n.try(proxy.Update{Verify: true}))
+		// Without a virtual server, its port would reach the node's own daemons.
+		if servers, err := n.kernel.servers(); len(servers) != 2 {
+			t.Fatalf("with the endpoints %v, got %v and %v", endpoints, servers, err)
+		}
+	}
+}
+
+func TestOwnership(t *testing.T) {
+	at := func(text string) key { return key{netip.MustParseAddrPort(text), cluster.TCP} }
+	e := evidence{
+		written:  map[key]bool{at("192.0.2.1:80"): true},
+		listed:   map[key]bool{at("192.0.2.2:80"): true, at("192.0.2.9:30000").on(netip.Addr{}): true},
+		bound:    map[netip.Addr]bool{at("192.0.2.2:80").Addr(): true, at("10.96.0.1:80").Addr(): true},
+		excluded: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")},
+	}
+	for text, want := range map[string]bool{
+		"192.0.2.1:80": true, "192.0.2.2:80": true, "192.0.2.2:81": false, "192.0.2.3:30000": false,
+		"10.96.0.1:81": true, "10.0.0.1:30000": true, "10.0.0.1:81": false,
+	} {
+		if e.owns(at(text)) != want {
+			t.Errorf("%s is ours: %t", text, !want)
+		}
+	}
+}
+
+func TestGoneFrontendWaitsForItsConnectionsUntilADeadline(t *testing.T) {
+	s := setup{cluster.IPv4, config.IPTablesLegacy}
+	web := backendtest.Service(s.family, 1, 1)
+	n, endpoint := s.start(t, nil, s.options()), web.Slices[0].Endpoints[0].Addr
+	must(t, n.host.AddAddr("lo", testbed.Alone(endpoint)))
+	must(t, n.host.ServeAt(netip.AddrPortFrom(endpoint, testbed.EchoPort)))
+	must(t, n.host.Sysctl("ipv4/vs/conntrack", "1"))
+	empty := n.sync(backendtest.Changes()).listing()
+	n.sync(backendtest.Changes(web))
+	conn, err := n.host.Dial(testbed.Request{To: netip.AddrPortFrom(web.Service.ClusterIPs[0], 80), From: netip.AddrPortFrom(endpoint, 0)})
+	must(t, err)
+	defer conn.Close()
+
+	web.Service = nil
+	n.sync(backendtest.Changes(web)).drained()
+	_, err = conn.Ask()
+	must(t, err)
+	for _, server := range n.state.servers {
+		server.deadline = server.deadline.Add(-lingerLimit)
+	}
+	n.drained().holds(empty)
+}
+
+func TestFullCaptureSetIsRefilled(t *testing.T) {
+	n := setup{cluster.IPv4, config.IPTablesLegacy}.start(t, nil, plan.Options{})
+	must(t, n.kernel.ensureLink())
+	h, err := readHoldings(n.kernel)
+	must(t, err)
+	var all []element
+	for i := range stockCapacity + 10 {
+		all = append(all, captured.frontend(key{netip.AddrPortFrom(testbed.External.At(1+i/50_000).V4, uint16(1+i%50_000)), cluster.TCP}))
+	}
+	h.count(+1, all...)
+	must(t, errors.Join(h.add(sets), h.remove()))
+	h.count(-1, all[:100]...)
+	must(t, errors.Join(h.add(sets), h.remove()))
+	if count, err := n.kernel.ipsets.count(captured.definition(cluster.IPv4).name); count != len(all)-100 {
+		t.Errorf("the set has %d entries; error: %v", count, err)
+	}
 }

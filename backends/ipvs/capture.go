@@ -35,6 +35,7 @@ func (r *routing) captureRules(mark chains.Mark) []*netlink.Rule {
 	rules := []*netlink.Rule{skip, lookUp, landing}
 	for i, rule := range rules {
 		rule.Family, rule.Priority = addressFamily(r.family), capturePriority+i
+		rule.Protocol = unix.RTPROT_KERNEL // or systemd-networkd deletes it
 	}
 	return []*netlink.Rule{landing, skip, lookUp}
 }
@@ -91,7 +92,7 @@ func (r *routing) routed() (addrs []netip.Addr, _ error) {
 }
 
 func localRoute(addr netip.Addr) *netlink.Route {
-	return &netlink.Route{Dst: toNet(addr), Table: captureTable, Type: unix.RTN_LOCAL, Scope: unix.RT_SCOPE_HOST, LinkIndex: loopbackIndex}
+	return &netlink.Route{Dst: toNet(addr), Table: captureTable, Type: unix.RTN_LOCAL, Scope: unix.RT_SCOPE_HOST, LinkIndex: loopbackIndex, Protocol: unix.RTPROT_KERNEL}
 }
 
 func (r *routing) route(addr netip.Addr) error {

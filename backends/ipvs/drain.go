@@ -5,6 +5,8 @@ package ipvs
 import (
 	"net/netip"
 	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
 // IPVS ends the connections of an endpoint that is deleted. So one that leaves
@@ -16,6 +18,13 @@ import (
 const (
 	firstPause = time.Second
 	lastPause  = 16 * time.Second
+)
+
+// A frontend that has gone keeps its address and port from their next owner. An
+// externalIP may have been deleted for the very reason that it took another host's.
+const (
+	lingerLimit         = 15 * time.Minute
+	externalLingerLimit = time.Minute
 )
 
 func (s *server) startDraining(endpoint netip.AddrPort) {
@@ -41,7 +50,10 @@ func (s *server) drain(k *kernel, at key) error {
 		// A frontend that has gone refuses new connections for as long as it stays,
 		// where they might have reached some host. So it waits only for open ones.
 		r := reals[endpoint]
-		return r.open == 0 && (r.rest == 0 || !s.wanted())
+		if !s.wanted() {
+			return r.open == 0 || time.Now().After(s.deadline)
+		}
+		return r.open+r.rest == 0
 	})
 }
 
@@ -56,22 +68,28 @@ func (s *server) release(k *kernel, at key, done func(netip.AddrPort) bool) erro
 			return err
 		}
 	}
-	if !s.exists || len(s.active)+len(s.draining) > 0 {
+	if !s.exists || len(s.endpoints())+len(s.draining) > 0 {
 		return nil
 	}
 	s.exists = false
 	return k.deleteServer(at)
 }
 
-// linger returns what a virtual server needs for the connections that it still
-// has when its frontend has gone.
-func linger(h *holdings, at key) []element {
-	kept := []element{frontends.frontend(at)}
+// linger starts the wait for the connections of a frontend that has gone, and
+// returns what they need.
+func (s *server) linger(h *holdings, at key) []element {
+	kept, limit := []element{frontends.frontend(at)}, lingerLimit
 	if link := onLink.address(at.Addr()); h.inKernel(link) {
 		kept = append(kept, link, exclusive.address(at.Addr()))
 	}
 	if route := routed.address(at.Addr()); h.inKernel(route) {
-		kept = append(kept, route)
+		kept, limit = append(kept, route), externalLingerLimit
+	}
+	if s.wanted() && s.Kind == plan.ExternalIP {
+		limit = externalLingerLimit
+	}
+	if s.wanted() || s.deadline.IsZero() {
+		s.deadline = time.Now().Add(limit)
 	}
 	return kept
 }

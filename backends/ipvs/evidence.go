@@ -18,13 +18,13 @@ type evidence struct {
 }
 
 func (e evidence) owns(at key) bool {
-	if e.written[at] {
+	if e.written[at] || e.listed[at] {
 		return true
 	}
 	if slices.ContainsFunc(e.excluded, func(r netip.Prefix) bool { return r.Contains(at.Addr()) }) {
 		return false
 	}
-	return e.bound[at.Addr()] || e.listed[at] || e.listed[at.on(netip.Addr{})]
+	return e.bound[at.Addr()] || e.listed[at.on(netip.Addr{})]
 }
 
 // gather reads those of the sets that exist, which are named in present.

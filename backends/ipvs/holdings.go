@@ -4,7 +4,9 @@ package ipvs
 
 import (
 	"errors"
+	"maps"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink/nl"
 	"k8s.io/klog/v2"
@@ -16,6 +18,8 @@ type holdings struct {
 	wanted  map[element]int
 	touched map[element]bool // since the last write; true if the kernel has it
 	sizes   [sets]int        // of wanted
+
+	overflows bool // the set captured lacks some that it had no room for
 }
 
 // readHoldings makes the sets if need be. What they hold goes unless it is wanted.
@@ -67,7 +71,7 @@ func (h *holdings) pending(add bool) (bySet [sets][]element) {
 func (h *holdings) add(before set) error {
 	pending := h.pending(true)
 	for s := range before {
-		if err := h.kernel.add(s, pending[s]); err != nil {
+		if err := h.write(s, pending[s]); err != nil {
 			return err
 		}
 		for _, e := range pending[s] {
@@ -75,6 +79,16 @@ func (h *holdings) add(before set) error {
 		}
 	}
 	return nil
+}
+
+// write does not let a full set hold up other Services.
+func (h *holdings) write(s set, elements []element) error {
+	err := h.kernel.add(s, elements)
+	if s == captured && errors.Is(err, errFull) {
+		klog.ErrorS(err, "Some externalIPs are served only to this node itself; remove some", "limit", stockCapacity)
+		h.overflows, err = true, nil
+	}
+	return err
 }
 
 // remove ends a write.
@@ -86,7 +100,11 @@ func (h *holdings) remove() error {
 		}
 	}
 	h.touched = map[element]bool{}
-	return nil
+	if !h.overflows || len(pending[captured]) == 0 {
+		return nil
+	}
+	h.overflows = false
+	return h.write(captured, slices.DeleteFunc(slices.Collect(maps.Keys(h.wanted)), func(e element) bool { return e.set != captured }))
 }
 
 func (k *kernel) list(s set) (elements []element, err error) {
@@ -115,12 +133,7 @@ func (k *kernel) add(s set, elements []element) error {
 	case routed:
 		return each(elements, k.route)
 	default:
-		err := k.ipsets.change(nl.IPSET_CMD_ADD, s.definition(k.family), elements)
-		if s == captured && errors.Is(err, errFull) { // which must not hold up other Services
-			klog.ErrorS(err, "Some externalIPs are served only to this node itself; remove some", "limit", stockCapacity)
-			return nil
-		}
-		return err
+		return k.ipsets.change(nl.IPSET_CMD_ADD, s.definition(k.family), elements)
 	}
 }
 

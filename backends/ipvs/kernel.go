@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"os"
 
 	"github.com/moby/ipvs"
 	"github.com/sirupsen/logrus"
@@ -61,7 +62,7 @@ func (k *kernel) openIPVS() (err error) {
 }
 
 func hasIPVS() bool {
-	_, err := netlink.GenlFamilyGet("IPVS")
+	_, err := os.Stat("/proc/thread-self/net/ip_vs")
 	return err == nil
 }
 

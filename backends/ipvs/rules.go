@@ -95,10 +95,11 @@ func (r rules) setFilter(t *xt.Table) {
 
 // setMangle marks the connection, and its packets from that. So the ICMP errors
 // about it are captured too, and it stays captured while its frontend drains.
+// An open connection is marked too: it may date from when the address was bound.
 func (r rules) setMangle(t *xt.Table) {
 	if r.capture == 0 {
 		return
 	}
-	t.SetWatched(chains.Capture, xt.When(" -m conntrack --ctstate NEW").And(r.in(captured, addrPort)).Jump("CONNMARK --set-xmark "+r.capture.String())+
+	t.SetWatched(chains.Capture, r.in(captured, addrPort).With(" -m conntrack --ctdir ORIGINAL").Jump("CONNMARK --set-xmark "+r.capture.String())+
 		xt.When(" -m connmark --mark "+r.capture.String()+" -m conntrack --ctdir ORIGINAL").Jump(r.capture.Set()))
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/config"
@@ -27,6 +28,7 @@ type server struct {
 	draining map[netip.AddrPort]bool // with weight 0
 	due      time.Time               // when to look at those again
 	pause    time.Duration
+	deadline time.Time // for its connections, once the frontend has gone
 }
 
 func tuningFor(c config.IPVS, affinity time.Duration) tuning {
@@ -70,10 +72,9 @@ func (s *server) write(k *kernel, at key, c config.IPVS) error {
 			return err
 		}
 	}
-	for _, endpoint := range wanted {
-		if err := s.activate(k, at, endpoint); err != nil {
-			return err
-		}
+	wanted, err := s.activateAll(k, at, wanted)
+	if err != nil {
+		return err
 	}
 	for _, endpoint := range s.active {
 		if holds(wanted, endpoint) {
@@ -107,6 +108,24 @@ func (s *server) ensure(k *kernel, at key, wanted tuning) error {
 	}
 	s.tuning = wanted
 	return k.tuneServer(at, wanted)
+}
+
+// activateAll returns the endpoints that the kernel took. It refuses a broadcast
+// address, which anyone can write into a slice, and that must hold up nothing else.
+func (s *server) activateAll(k *kernel, at key, wanted []netip.AddrPort) ([]netip.AddrPort, error) {
+	var refused []netip.AddrPort
+	for _, endpoint := range wanted {
+		if err := s.activate(k, at, endpoint); errors.Is(err, unix.EINVAL) {
+			refused = append(refused, endpoint)
+		} else if err != nil {
+			return nil, err
+		}
+	}
+	if len(refused) == 0 {
+		return wanted, nil
+	}
+	klog.ErrorS(nil, "IPVS refuses endpoints that are no single host; remove them from their slice", "frontend", at, "first", refused[0], "count", len(refused))
+	return slices.DeleteFunc(slices.Clone(wanted), func(e netip.AddrPort) bool { return holds(refused, e) }), nil
 }
 
 func (s *server) activate(k *kernel, at key, endpoint netip.AddrPort) error {

@@ -3,8 +3,6 @@
 package ipvs
 
 import (
-	"errors"
-	"fmt"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -63,11 +61,12 @@ func (st *state) retarget() error {
 			s = &server{}
 			st.servers[at] = s
 		}
-		if s.target = t; t.wanted() {
+		if t.wanted() {
 			st.hold(s, t.elements(at))
 		} else {
-			st.hold(s, linger(st.holdings, at))
+			st.hold(s, s.linger(st.holdings, at))
 		}
+		s.target = t
 	}
 	return nil
 }
@@ -142,38 +141,4 @@ func (st *state) again() time.Duration {
 		return 0
 	}
 	return max(time.Until(st.nextDrain), time.Millisecond)
-}
-
-// verify costs the same at any size. It finds a link that was deleted, a set that
-// lost entries, and a table of virtual servers that was cleared.
-func (st *state) verify() error {
-	k, index := st.kernel, st.kernel.link.Attrs().Index
-	if err := k.findLink(); err != nil || k.link == nil || k.link.Attrs().Index != index {
-		return errors.Join(errors.New("something else has deleted the link "+linkName), err)
-	}
-	for s := range captured { // which alone may be too small for its entries
-		if !s.isIPSet() {
-			continue
-		}
-		name := s.definition(k.family).name
-		if count, err := k.ipsets.count(name); err != nil || count != st.holdings.sizes[s] {
-			return errors.Join(errors.New("something else has changed the ipset "+name), err)
-		}
-	}
-	for at, s := range st.servers { // in no fixed order
-		if s.exists {
-			return s.verify(k, at, st.holdings.inKernel(onLink.address(at.Addr())))
-		}
-	}
-	return nil
-}
-
-func (s *server) verify(k *kernel, at key, bound bool) error {
-	if reals, err := k.reals(at); err != nil || len(reals) != len(s.active)+len(s.draining) {
-		return errors.Join(fmt.Errorf("something else has changed the virtual server %s", at), err)
-	}
-	if bound && !k.isLocal(at.Addr()) {
-		return fmt.Errorf("something else has removed %s from %s", at.Addr(), linkName)
-	}
-	return nil
 }

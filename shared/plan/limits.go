@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
@@ -20,7 +21,8 @@ func frontendCount(s *cluster.Service) int {
 }
 
 // oversize says how a Service exceeds the limits, or returns "".
-func oversize(state cluster.ServiceState) string {
+func oversize(state cluster.ServiceState, able Capabilities) string {
+	maxPairs := int64(cmp.Or(able.MaxPairs, maxPairs))
 	var v4, v6 int
 	for _, slice := range state.Slices {
 		if slice.Family == cluster.IPv4 {

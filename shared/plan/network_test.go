@@ -102,3 +102,14 @@ func TestAnyEndpointMayBeHereWhileTheNodeIsUnknown(t *testing.T) {
 		t.Error("endpoints of other nodes are still listed")
 	}
 }
+
+func TestKernelsOwnLimitOnPairs(t *testing.T) {
+	o := defaults()
+	o.Capabilities.MaxPairs = 6 // the ClusterIP and a NodePort are counted
+	for endpoints, ports := range map[int]int{3: 1, 4: 0} {
+		state := bigService(0, endpoints, "")
+		if got := fresh(o, cluster.Changes{Services: []cluster.ServiceState{state}}).Services[state.Name]; len(got.Ports) != ports {
+			t.Errorf("with %d endpoints, got %s", endpoints, got)
+		}
+	}
+}

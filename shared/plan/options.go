@@ -62,4 +62,7 @@ type Capabilities struct {
 	// MaxPinned, unless zero, is the most pairs of port and endpoint with which a
 	// Service can have affinity.
 	MaxPinned int
+	// MaxPairs, unless zero, replaces the limit on a Service's pairs of frontend
+	// and endpoint or source range.
+	MaxPairs int
 }

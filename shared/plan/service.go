@@ -12,7 +12,7 @@ import (
 func (p *Planner) service(state cluster.ServiceState) *Service {
 	in := state.Service
 	out := &Service{Name: in.Name, UID: in.UID, Problems: p.inputProblems(state)}
-	if problem := oversize(state); problem != "" {
+	if problem := oversize(state, p.options.Capabilities); problem != "" {
 		out.Problems = append(out.Problems, problem)
 		return out
 	}
