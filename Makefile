@@ -25,7 +25,7 @@ test-guest: build
 	@.ci/tools $(TEST_TOOLS)
 	CGO_ENABLED=0 go test -count=1 -timeout=30m -exec in-guest ./backends/nftables
 	for backend in nftables iptables ipvs; do \
-		KUBE_PROXY='$(CURDIR)/bin/kube-proxy' UPSTREAM='$(abspath $(UPSTREAM))' CGO_ENABLED=0 IN_GUEST_TIMEOUT=3600 \
+		KUBE_PROXY='$(CURDIR)/bin/kube-proxy' UPSTREAM='$(abspath $(UPSTREAM))' CGO_ENABLED=0 \
 			go test -count=1 -timeout=1h ./backends/conformance -backend $$backend -guest || exit; \
 	done
 

@@ -85,7 +85,7 @@ func (h *holdings) add(before set) error {
 func (h *holdings) write(s set, elements []element) error {
 	err := h.kernel.add(s, elements)
 	if s == captured && errors.Is(err, errFull) {
-		klog.ErrorS(err, "Some externalIPs are served only to this node itself; remove some", "limit", stockCapacity)
+		klog.ErrorS(nil, "The set of borrowed frontends is full. Some externalIPs are served only to this node itself; remove some", "limit", stockCapacity)
 		h.overflows, err = true, nil
 	}
 	return err

@@ -3,6 +3,7 @@
 package ipvs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -27,20 +28,32 @@ func (st *state) verify() error {
 			return errors.Join(errors.New("something else has changed the ipset "+name), err)
 		}
 	}
-	for at, s := range st.servers { // in no fixed order
-		if s.exists {
-			return s.verify(k, at, st.holdings.inKernel(onLink.address(at.Addr())))
+	return cmp.Or(st.verifySomeServer(), st.verifySomeAddress())
+}
+
+// verifySomeServer looks at another each time, since a map has no fixed order.
+func (st *state) verifySomeServer() error {
+	for at, s := range st.servers {
+		if !s.exists {
+			continue
 		}
+		if reals, err := st.kernel.reals(at); err != nil || len(reals) != len(s.active)+len(s.draining) {
+			return errors.Join(fmt.Errorf("something else has changed the virtual server %s", at), err)
+		}
+		break
 	}
 	return nil
 }
 
-func (s *server) verify(k *kernel, at key, bound bool) error {
-	if reals, err := k.reals(at); err != nil || len(reals) != len(s.active)+len(s.draining) {
-		return errors.Join(fmt.Errorf("something else has changed the virtual server %s", at), err)
-	}
-	if bound && !k.isLocal(at.Addr()) {
-		return fmt.Errorf("something else has removed %s from %s", at.Addr(), linkName)
+func (st *state) verifySomeAddress() error {
+	for e := range st.holdings.wanted {
+		if e.set != onLink {
+			continue
+		}
+		if !st.kernel.isLocal(e.Addr()) {
+			return fmt.Errorf("something else has removed %s from %s", e.Addr(), linkName)
+		}
+		break
 	}
 	return nil
 }
