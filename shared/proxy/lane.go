@@ -62,7 +62,9 @@ func (l *lane) sync(ctx context.Context, u Update, triggers []source.Trigger) {
 	u.Full = l.backlog != nil || l.network == nil
 	if l.concernedBy(u) {
 		if err := l.write(ctx, u); err != nil {
-			l.fail(err, u.Changes, triggers)
+			if ctx.Err() == nil { // a write that was cut short by the exit is no failure
+				l.fail(err, u.Changes, triggers)
+			}
 			return
 		}
 		l.observe(u.Changes, triggers)
