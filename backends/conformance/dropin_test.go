@@ -142,6 +142,7 @@ func TestDropInWithItsHealthPortTaken(t *testing.T) {
 
 func TestDropInRefusesPodRangesOfAFamilyThatTheHostLacks(t *testing.T) {
 	w := newDropInWorld(t)
+	w.departs("carries on, in 1.34")
 	w.must(w.NodeA.Sysctl("ipv6/conf/all/disable_ipv6", "1"))
 	cmd := command(w.flags(w.NodeA, "--detect-local=ClusterCIDR", "--cluster-cidrs="+testbed.Pods.V6.String())...)
 	if out, _ := w.NodeA.Run(cmd); cmd.ProcessState.ExitCode() != 1 || !strings.Contains(out, "IPv4") {

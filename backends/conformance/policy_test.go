@@ -65,6 +65,9 @@ func TestBothPoliciesLocal(t *testing.T) {
 
 func TestNoEndpointsIsRefused(t *testing.T) {
 	inBothFamilies(t, func(w *world) {
+		if *backend == iptables {
+			w.departs("does not reject the node's own connections to an external address")
+		}
 		w.start()
 		web := w.service("web", exposed)
 		w.fromAnyone().to(web.frontends()...).isRefused()
@@ -165,6 +168,9 @@ func TestSourceRangesHoldWhenAnotherProgramTranslatesFirst(t *testing.T) {
 				w.ip(), hook, web.vip().Addr(), w.at(w.a2.Pair, testbed.EchoPort)))
 		}
 		w.from(w.a3).to(web.vip()).by(cluster.TCP).reaches(w.a2)
+		if *backend == iptables {
+			w.departs("checks only what has not been translated")
+		}
 		barred := w.from(w.Outside, w.NodeA.Host).to(web.vip())
 		if able().followsAllNAT { // they reach the other program's server, and still not ours
 			barred.by(cluster.TCP).reaches(w.a2)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"sync"
 )
 
 // Link makes the API server appear on a host's loopback address until cut is
@@ -20,18 +21,20 @@ func (*APIServer) Link(h *Host) (cut func(), err error) {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	go func() {
+	var carrying sync.WaitGroup
+	carrying.Go(func() {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go forward(ctx, client)
+			carrying.Go(func() { forward(ctx, client) })
 		}
-	}()
+	})
 	return func() {
 		_ = listener.Close()
 		cancel()
+		carrying.Wait() // or a change that is made next could still get through
 	}, nil
 }
 
