@@ -15,9 +15,10 @@ const APIVersion = "kube-proxy.kubeproxy.github.io/v1"
 
 // The kinds of configuration file, one for each backend.
 const (
-	NFTablesKind = "NFTablesConfiguration"
-	IPTablesKind = "IPTablesConfiguration"
-	IPVSKind     = "IPVSConfiguration"
+	NFTablesKind  = "NFTablesConfiguration"
+	IPTablesKind  = "IPTablesConfiguration"
+	IPVSKind      = "IPVSConfiguration"
+	WinKernelKind = "WinKernelConfiguration"
 )
 
 // Config is everything that an operator can set.
@@ -54,6 +55,7 @@ type Config struct {
 
 	IPTablesVariant IPTablesVariant
 	IPVS            IPVS
+	WinKernel       WinKernel
 
 	Quirks Quirks
 }
@@ -88,6 +90,16 @@ const (
 	AddressHash    Hash = "address"
 	AddressAndPort Hash = "address-port"
 )
+
+// WinKernel holds the settings of the Windows backend.
+type WinKernel struct {
+	NetworkName           string // if empty, the backend takes $KUBE_NETWORK
+	SourceVIP             netip.Addr
+	EnableDSR             bool
+	ForwardHealthCheckVIP bool
+	RootEndpoint          string
+	RunAsService          bool
+}
 
 // Conntrack holds the kernel's connection-tracking settings. Zero leaves a
 // setting as the host has it.
@@ -145,6 +157,7 @@ func Default() *Config {
 		MetricsAddress:    netip.MustParseAddrPort("127.0.0.1:10249"),
 		Conntrack:         Conntrack{MaxPerCore: 32768, Min: 131072, TCPEstablished: 24 * time.Hour, TCPCloseWait: time.Hour},
 		IPVS:              IPVS{Scheduler: "rr", Hash: UsualHash, CaptureBit: 15},
+		WinKernel:         WinKernel{RootEndpoint: "cbr0"},
 		OOMScoreAdj:       -999,
 		LogFormat:         "text",
 	}

@@ -41,7 +41,7 @@ func TestFileOfTheFirstRelease(t *testing.T) {
 		MasqueradeAll:     true, SyncPeriod: time.Minute, MinSyncPeriod: time.Second,
 		MetricsAddress: netip.MustParseAddrPort("[::1]:9000"), Profiling: true,
 		Conntrack: Conntrack{Min: 5, TCPEstablished: 2 * time.Hour, UDP: 45 * time.Second, UDPStream: 3 * time.Minute, TCPBeLiberal: true},
-		LogFormat: "json", Verbosity: 2, IPVS: Default().IPVS,
+		LogFormat: "json", Verbosity: 2, IPVS: Default().IPVS, WinKernel: Default().WinKernel,
 	}
 	got, err := reader.Parse([]string{"--config=testdata/v1.yaml"})
 	if err != nil || !reflect.DeepEqual(got, want) {
@@ -135,6 +135,20 @@ func TestBadFlags(t *testing.T) {
 	} {
 		if _, err := reader.Parse(strings.Fields(flags)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", flags, err, want)
+		}
+	}
+}
+
+func TestWindowsHasItsOwnSettings(t *testing.T) {
+	windows := Reader{Kind: WinKernelKind}
+	want := WinKernel{"vxlan0", netip.MustParseAddr("10.244.1.2"), true, true, "root", true}
+	got, err := windows.Parse([]string{"--config=testdata/v1-winkernel.yaml"})
+	if err != nil || got.WinKernel != want {
+		t.Errorf("got %+v and %v", got, err)
+	}
+	for flag, r := range map[string]Reader{"--masquerade-all": windows, "--conntrack-min=1": windows, "--source-vip=1.2.3": windows, "--enable-dsr": reader} {
+		if _, err := r.Parse([]string{flag}); err == nil {
+			t.Errorf("%s takes %s", r.Kind, flag)
 		}
 	}
 }

@@ -14,6 +14,9 @@ type Quirks struct {
 	// RetryListen carries on when the health or metrics port cannot be opened,
 	// and keeps trying.
 	RetryListen bool
+	// BadSourceVIP is text that was given for WinKernel.SourceVIP and is no
+	// address. That matters only on a network that needs one.
+	BadSourceVIP string
 
 	Client Client
 }

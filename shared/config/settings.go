@@ -2,6 +2,7 @@ package config
 
 import (
 	"math"
+	"slices"
 	"time"
 )
 
@@ -22,21 +23,24 @@ type group struct {
 const everyKind = "*"
 
 // groups declares the settings of one kind of file, bound to the fields of c.
-func (c *Config) groups(kind string) []group {
-	groups := []group{
-		{"Source of Services", c.sourceSettings()},
-		{"This node", c.nodeSettings()},
-		{"Traffic", c.trafficSettings()},
-		{"Syncing", c.syncSettings()},
-		{"Connection tracking", c.Conntrack.settings()},
-		{"Health, metrics and logs", c.processSettings()},
+func (c *Config) groups(kind string) (groups []group) {
+	add := func(applies bool, title string, settings ...[]setting) {
+		if applies || kind == everyKind {
+			groups = append(groups, group{title, slices.Concat(settings...)})
+		}
 	}
-	if kind == IPTablesKind || kind == IPVSKind || kind == everyKind {
-		groups = append(groups, group{"Only with iptables and IPVS", c.iptablesSettings()})
-	}
-	if kind == IPVSKind || kind == everyKind {
-		groups = append(groups, group{"Only with IPVS", c.IPVS.settings()})
-	}
+	linux := kind != WinKernelKind
+	add(true, "Source of Services", c.sourceSettings())
+	add(true, "This node", c.nodeSettings())
+	add(true, "Traffic", c.trafficSettings())
+	add(linux, "Traffic on Linux", c.detectorSettings(), c.netfilterSettings())
+	add(true, "Syncing", c.syncSettings())
+	add(linux, "Connection tracking", c.Conntrack.settings())
+	add(true, "Health, metrics and logs", c.processSettings())
+	add(linux, "The process on Linux", c.oomSettings())
+	add(kind == IPTablesKind || kind == IPVSKind, "Only with iptables and IPVS", c.iptablesSettings())
+	add(kind == IPVSKind, "Only with IPVS", c.IPVS.settings())
+	add(!linux, "Only on Windows", c.WinKernel.settings())
 	return groups
 }
 
@@ -65,6 +69,11 @@ func (c *Config) nodeSettings() []setting {
 			"The name of this Node. The default is $NODE_NAME, then the host name."},
 		{"node-ips", "nodeIPs", many(&c.NodeIPs, address),
 			"At most one address of each family, in place of the Node's own."},
+	}
+}
+
+func (c *Config) detectorSettings() []setting {
+	return []setting{
 		{"detect-local", "detectLocal", one(&c.DetectLocal, oneOf(ClusterCIDR, NodeCIDR, BridgeInterface, InterfaceNamePrefix, NoDetector)),
 			"How to tell that a packet is from a pod: ClusterCIDR, NodeCIDR, BridgeInterface, InterfaceNamePrefix or None. The default follows whichever of the next three is set, else None."},
 		{"cluster-cidrs", "clusterCIDRs", many(&c.ClusterCIDRs, cidr),
@@ -78,10 +87,15 @@ func (c *Config) nodeSettings() []setting {
 
 func (c *Config) trafficSettings() []setting {
 	return []setting{
-		{"nodeport-addresses", "nodePortAddresses", many(&c.NodePortAddresses, addressChoice(Primary, All, Localhost)),
-			"Where NodePorts answer: CIDRs and the keywords primary, all and localhost. A family with no entry has no NodePorts."},
 		{"external-ip-ranges", "externalIPRanges", many(&c.ExternalIPRanges, addressChoice(All)),
 			"Where a Service's externalIPs may lie: CIDRs or the keyword all. An empty list turns them off."},
+	}
+}
+
+func (c *Config) netfilterSettings() []setting {
+	return []setting{
+		{"nodeport-addresses", "nodePortAddresses", many(&c.NodePortAddresses, addressChoice(Primary, All, Localhost)),
+			"Where NodePorts answer: CIDRs and the keywords primary, all and localhost. A family with no entry has no NodePorts."},
 		{"masquerade-all", "masqueradeAll", one(&c.MasqueradeAll, boolean),
 			"Masquerade every connection to a ClusterIP."},
 		{"masquerade-bit", "masqueradeBit", one(&c.MasqueradeBit, number(0, 31)),
@@ -126,12 +140,17 @@ func (c *Config) processSettings() []setting {
 			"Where to serve /metrics, or off."},
 		{"profiling", "profiling", one(&c.Profiling, boolean),
 			"Serve /debug/pprof/ on the metrics address."},
-		{"oom-score-adj", "oomScoreAdj", one(&c.OOMScoreAdj, number(-1000, 1000)),
-			"The process's standing with the kernel's out-of-memory killer."},
 		{"log-format", "logFormat", one(&c.LogFormat, oneOf("text", "json")),
 			"text or json."},
 		{"v", "verbosity", one(&c.Verbosity, number(0, math.MaxInt32)),
 			"How much to log: 2 adds each sync, and 4 the plan of each Service that changes."},
+	}
+}
+
+func (c *Config) oomSettings() []setting {
+	return []setting{
+		{"oom-score-adj", "oomScoreAdj", one(&c.OOMScoreAdj, number(-1000, 1000)),
+			"The process's standing with the kernel's out-of-memory killer."},
 	}
 }
 
@@ -163,5 +182,22 @@ func (c *IPVS) settings() []setting {
 			"Make each externalIP an address of the node, which then answers ARP for it and cannot reach any other host that has it."},
 		{"ipvs-capture-bit", "ipvsCaptureBit", one(&c.CaptureBit, number(0, 31)),
 			"The bit of the packet and connection marks that routes an externalIP's port to IPVS."},
+	}
+}
+
+func (c *WinKernel) settings() []setting {
+	return []setting{
+		{"network-name", "networkName", one(&c.NetworkName, text("NAME")),
+			"The HNS network that the CNI makes for pods. The default is $KUBE_NETWORK."},
+		{"source-vip", "sourceVip", one(&c.SourceVIP, optionalAddress),
+			"The address for source NAT on an overlay network. The default is that of the HNS endpoint named sourcevip."},
+		{"enable-dsr", "enableDSR", one(&c.EnableDSR, boolean),
+			"Use direct server return for ClusterIPs, so that an endpoint sees its client's address."},
+		{"forward-healthcheck-vip", "forwardHealthCheckVip", one(&c.ForwardHealthCheckVIP, boolean),
+			"Answer the health checks that a load balancer sends to its own address."},
+		{"root-hnsendpoint-name", "rootHnsEndpointName", one(&c.RootEndpoint, text("NAME")),
+			"The host's HNS endpoint, to which those checks are sent."},
+		{"windows-service", "windowsRunAsService", one(&c.RunAsService, boolean),
+			"Run under the service control manager."},
 	}
 }

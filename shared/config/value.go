@@ -154,6 +154,22 @@ var address = parsed("IP", func(s string) (netip.Addr, error) {
 	return addr, nil
 })
 
+var optionalAddress = syntax[netip.Addr]{
+	shape: address.shape,
+	parse: func(s string) (netip.Addr, error) {
+		if s == "" {
+			return netip.Addr{}, nil
+		}
+		return address.parse(s)
+	},
+	format: func(addr netip.Addr) string {
+		if !addr.IsValid() {
+			return ""
+		}
+		return addr.String()
+	},
+}
+
 var cidr = parsed("CIDR", func(s string) (netip.Prefix, error) {
 	prefix, err := netip.ParsePrefix(s)
 	if err != nil || prefix.Addr().Is4In6() {

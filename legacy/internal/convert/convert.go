@@ -38,6 +38,7 @@ func Config(o *options.Options, hostname string) (*config.Config, finding.List, 
 	c.MasqueradeAll, c.MasqueradeBit = masquerade(old)
 	c.SyncPeriod, c.MinSyncPeriod = v.periods()
 	v.setDetector(c)
+	v.setWinKernel(c)
 	if o.Gates.Enabled(gates.ExternalIPs) {
 		c.ExternalIPRanges = []config.AddressChoice{{Keyword: config.All}}
 	}

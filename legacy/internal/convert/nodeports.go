@@ -27,7 +27,7 @@ var (
 // served if and only if it has an entry of its own.
 func (v *converter) nodePortAddresses() (choices []config.AddressChoice) {
 	entries := v.Config.NodePortAddresses
-	if len(entries) == 0 {
+	if len(entries) == 0 || v.Platform == options.Windows {
 		entries = []string{options.All}
 	}
 	primary := slices.Contains(entries, options.Primary)

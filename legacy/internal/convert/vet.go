@@ -16,8 +16,10 @@ import (
 // Vet checks the options against the IP families of the node.
 func Vet(o *options.Options, host proxy.Host) finding.List {
 	v := vetter{&converter{Options: o}, host}
-	v.podRanges()
-	v.nodePorts()
+	if o.Platform == options.Linux {
+		v.podRanges()
+		v.nodePorts()
+	}
 	if vip := lenient.Addr(o.Config.Winkernel.SourceVip); vip.IsValid() && cluster.FamilyOf(vip) != host.Primary {
 		v.wrongFamily(finding.WrongFamily, "winkernel.sourceVip")
 	}

@@ -92,6 +92,7 @@ var readers = map[string][]v1alpha1.ProxyMode{
 	"conntrack":                   linuxModes,
 	"detectLocal":                 linuxModes,
 	"detectLocalMode":             linuxModes,
+	"nodePortAddresses":           linuxModes,
 	"oomScoreAdj":                 linuxModes,
 }
 
