@@ -19,6 +19,7 @@ import (
 	"github.com/kubeproxy/kube-proxy/legacy/internal/options"
 	"github.com/kubeproxy/kube-proxy/legacy/internal/release"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
+	"github.com/kubeproxy/kube-proxy/shared/textfile"
 )
 
 // Command stands in for Kubernetes' own kube-proxy.
@@ -92,7 +93,7 @@ func readUntil(ctx context.Context) options.FileReader {
 		done := make(chan error, 1)
 		go func() {
 			var err error
-			text, err = options.ReadFile(path)
+			text, err = options.ReadFile(textfile.Locate(path))
 			done <- err
 		}()
 		select {

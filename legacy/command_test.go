@@ -47,7 +47,7 @@ func TestActionsNeedTheirDriverAndPlatform(t *testing.T) {
 		{"--proxy-mode=ipvs", options.Linux, "", "this build has no ipvs mode; set the mode to one that it has: iptables, nftables"},
 		{"--init-only --proxy-mode=ipvs", options.Linux, "", "this build has no ipvs mode"},
 		{"", options.Windows, "", "this build has no kernelspace mode"},
-		{"--cleanup", options.Windows, "", "does not work on Windows"},
+		{"--cleanup", options.Windows, "iptables nftables", "no kernelspace mode"},
 		{"--init-only", options.Windows, "", "nothing to set up on Windows"},
 	} {
 		var cleaned []string

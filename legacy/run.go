@@ -15,8 +15,8 @@ import (
 	"github.com/kubeproxy/kube-proxy/legacy/internal/observe"
 	"github.com/kubeproxy/kube-proxy/legacy/internal/options"
 	"github.com/kubeproxy/kube-proxy/legacy/internal/release"
-	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
+	"github.com/kubeproxy/kube-proxy/shared/textfile"
 )
 
 // proxy converts the options. From here on, the path is that of the modern names.
@@ -61,7 +61,7 @@ func (c Command) serve(ctx context.Context, o *options.Options) error {
 		logFindings(findings)
 		return findings.Err()
 	}
-	return untilEdited(ctx, o.ConfigFile, p.Run)
+	return untilEdited(ctx, textfile.Locate(o.ConfigFile), p.Run)
 }
 
 func (c Command) initOnly(o *options.Options) error {
@@ -77,10 +77,7 @@ func (c Command) initOnly(o *options.Options) error {
 
 // cleanup removes the rules of every mode that it can, whichever is set.
 func (c Command) cleanup(o *options.Options) (err error) {
-	if o.Platform == options.Windows {
-		return errors.New("--cleanup does not work on Windows; remove it")
-	}
-	settings := &config.Config{IPVS: config.IPVS{ExcludeCIDRs: convert.ExcludedRanges(o)}}
+	settings := convert.ForCleanup(o)
 	if all := c.driversBut(""); len(all) > 0 {
 		err = proxy.Proxy{Driver: all[0], Replaces: all[1:], Config: settings}.Cleanup()
 	}

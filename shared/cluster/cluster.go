@@ -40,6 +40,10 @@ type Service struct {
 	HealthCheckPort uint16        // zero unless a load balancer probes nodes for this Service
 	Affinity        time.Duration // how long a client keeps its endpoint; zero for no affinity
 
+	// PreserveDestination asks that an endpoint see the load balancer's address
+	// as the destination. Only Windows can do that.
+	PreserveDestination bool
+
 	// Problems says what was left out because it was invalid. A Service that
 	// is invalid as a whole has problems and no ClusterIPs.
 	Problems []string

@@ -16,7 +16,7 @@ import (
 const maxFileSize = 1 << 20
 
 func (r Reader) readFile(path string, c *Config) error {
-	text, err := textfile.Read(path, maxFileSize)
+	text, err := textfile.Read(textfile.Locate(path), maxFileSize)
 	if err != nil {
 		return fmt.Errorf("--config: %w", err)
 	}

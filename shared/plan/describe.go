@@ -31,6 +31,9 @@ func (p *Port) describe(b *strings.Builder, s *Service) {
 	if p.Affinity > 0 {
 		fmt.Fprintf(b, " affinity=%s", p.Affinity)
 	}
+	if len(p.Lingering) > 0 {
+		fmt.Fprintf(b, " lingering=%v", p.Lingering)
+	}
 	b.WriteByte('\n')
 	for _, o := range p.Omitted {
 		fmt.Fprintf(b, "  without %s: %s\n", o.Endpoint, o.Why)
@@ -42,6 +45,12 @@ func (p *Port) describe(b *strings.Builder, s *Service) {
 		}
 		if len(f.Sources) > 0 {
 			fmt.Fprintf(b, " sources=%v", f.Sources)
+		}
+		if f.KeepsDestination {
+			b.WriteString(" keeps-destination")
+		}
+		if f.ProbePort != 0 {
+			fmt.Fprintf(b, " probe=%d", f.ProbePort)
 		}
 		fmt.Fprintf(b, " (%s)\n", f.Why[FromOutside])
 	}

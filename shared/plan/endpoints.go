@@ -28,12 +28,13 @@ const (
 
 // candidate is an endpoint of one port, as this node sees it.
 type candidate struct {
-	addr       netip.AddrPort
-	state      state
-	live       bool // may keep its flows
-	local      bool
-	mayBeHere  bool // local, or on no known node
-	node, zone hint
+	addr        netip.AddrPort
+	state       state
+	live        bool // may keep its flows
+	terminating bool
+	local       bool
+	mayBeHere   bool // local, or on no known node
+	node, zone  hint
 }
 
 // portName is what a Service's port and a slice's are matched by.
@@ -81,10 +82,11 @@ func (p *Planner) candidate(e cluster.Endpoint, port uint16) candidate {
 		state: unusable,
 		// With publishNotReadyAddresses an endpoint is ready but not serving.
 		// It is given new flows, so it must be allowed to keep them.
-		live:  e.Serving || e.Ready,
-		local: e.Node != "" && e.Node == p.options.NodeName,
-		node:  unhinted,
-		zone:  unhinted,
+		live:        e.Serving || e.Ready,
+		terminating: e.Terminating,
+		local:       p.isLocal(e),
+		node:        unhinted,
+		zone:        unhinted,
 	}
 	c.mayBeHere = c.local || e.Node == "" || p.nameless
 	if e.Ready {
@@ -96,6 +98,10 @@ func (p *Planner) candidate(e cluster.Endpoint, port uint16) candidate {
 		c.node, c.zone = hintFor(p.options.NodeName, e.Hints.Nodes), hintFor(p.zone, e.Hints.Zones)
 	}
 	return c
+}
+
+func (p *Planner) isLocal(e cluster.Endpoint) bool {
+	return e.Node != "" && e.Node == p.options.NodeName
 }
 
 func hintFor(us string, named []string) hint {
@@ -122,6 +128,7 @@ func (c candidate) compare(o candidate) int {
 		trueFirst(c.mayBeHere, o.mayBeHere),
 		cmp.Compare(c.node, o.node),
 		cmp.Compare(c.zone, o.zone),
+		trueFirst(c.terminating, o.terminating),
 	)
 }
 

@@ -8,18 +8,19 @@ import (
 )
 
 func (o *Options) network(family cluster.Family, around cluster.Surroundings) *Network {
-	n := &Network{Pods: o.Pods}
-	if o.PodsByNode {
+	ips := slices.Concat(o.NodeIPs, around.Node.IPs)
+	n := &Network{Primary: family == cluster.IPv4 && len(ips) == 0}
+	if i := slices.IndexFunc(ips, func(ip netip.Addr) bool { return cluster.FamilyOf(ip) == family }); i >= 0 {
+		n.NodeIP, n.Primary = ips[i], i == 0
+	}
+	if o.Capabilities.Balancers {
+		n.NodePorts.All = true
+		return n
+	}
+	if n.Pods = o.Pods; o.PodsByNode {
 		n.Pods.Sources = around.Node.PodCIDRs
 	}
 	n.Pods.Sources = prefixesOf(family, n.Pods.Sources)
-
-	for _, ip := range slices.Concat(o.NodeIPs, around.Node.IPs) {
-		if cluster.FamilyOf(ip) == family {
-			n.NodeIP = ip
-			break
-		}
-	}
 	n.NodePorts = o.nodePortAddrs(family, n.NodeIP, around.HostAddrs)
 	n.GuardLoopback = family == cluster.IPv4 && (o.RoutesLoopback || len(n.NodePorts.Loopback) > 0)
 	if o.Capabilities.DropsUnassigned {

@@ -28,6 +28,11 @@ type Options struct {
 	// whether or not NodePorts need it.
 	RoutesLoopback bool
 
+	// These are for a backend that has Balancers.
+	DirectReturn  bool   // do not masquerade connections to a ClusterIP
+	ForwardProbes bool   // take the health checks that a load balancer sends to its own address
+	ProbePort     uint16 // of those for a Service with no health-check node port; zero for none
+
 	Capabilities Capabilities
 }
 
@@ -65,4 +70,15 @@ type Capabilities struct {
 	// MaxPairs, unless zero, replaces the limit on a Service's pairs of frontend
 	// and endpoint or source range.
 	MaxPairs int
+
+	// Balancers says that the kernel has a load balancer for each frontend, and
+	// nothing else. One treats all clients alike, sends them to a single port,
+	// and can neither filter nor reject. NodePorts answer on every address.
+	Balancers bool
+	// NoDirectReturn says that each of them masquerades.
+	NoDirectReturn bool
+	// NoAffinity says that none of them remembers a client.
+	NoAffinity bool
+	// OneFamily says that only the node's primary family can be served.
+	OneFamily bool
 }

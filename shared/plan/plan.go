@@ -22,6 +22,8 @@ import (
 type Plan struct {
 	Services map[cluster.Name]*Service
 	Networks map[cluster.Family]*Network // one for each family that is served
+
+	Capabilities Capabilities // that it was made for
 }
 
 // Change is the replacement of one Service's plan. Old is nil for a new
@@ -44,10 +46,19 @@ type Service struct {
 	// to itself is masqueraded whatever the route says; otherwise it would see
 	// a packet from its own address and never answer through the node.
 	Hairpin []netip.Addr
+	// Residents is set for a backend that has Balancers. It holds each address
+	// of the Service's slices once, whatever its state.
+	Residents []Resident
 
 	HealthChecks []HealthCheck
 	Relays       []Relay
 	Problems     []string // what is wrong with the Service, for its owner to read
+}
+
+// Resident is the address of an endpoint, and whether it is on this node.
+type Resident struct {
+	Addr  netip.Addr
+	Local bool
 }
 
 // Frontends yields each frontend with its port. A nil Service has none.
@@ -79,6 +90,11 @@ type Port struct {
 	Local   []netip.AddrPort // the choice for ToLocal
 	Live    []netip.AddrPort // all that may keep the flows they have
 	Omitted []Omission       // why the other endpoints are not in Cluster
+
+	// Lingering is set for a backend that has Balancers, whose connections end
+	// with their balancer. It lists the terminating endpoints that a
+	// LoadBalancer frontend keeps while it has none to choose from.
+	Lingering []netip.AddrPort
 }
 
 // Endpoints returns the endpoints that a verdict chooses from.
@@ -129,6 +145,10 @@ type Frontend struct {
 	// Borrowed is true if the address may be another host's, so that a backend
 	// that BindsAddresses must take this port of it and nothing more.
 	Borrowed bool
+
+	// These are for a backend that has Balancers.
+	KeepsDestination bool   // endpoints see this address, and not their own
+	ProbePort        uint16 // unless zero, this TCP port of the address leads to the node itself
 }
 
 // Kind says which field of the Service a frontend comes from.
@@ -199,6 +219,7 @@ type Relay struct {
 
 // Network holds what is true for all Services of one family.
 type Network struct {
+	Primary   bool       // it is the node's primary family
 	NodeIP    netip.Addr // the zero Addr if unknown
 	Pods      PodMatch
 	NodePorts NodePortAddrs

@@ -29,6 +29,8 @@ func NewPlanner(o Options) *Planner {
 		plan: Plan{
 			Services: map[cluster.Name]*Service{},
 			Networks: map[cluster.Family]*Network{},
+
+			Capabilities: o.Capabilities,
 		},
 		inputs: map[cluster.Name]cluster.ServiceState{},
 		claims: claims{},
@@ -37,6 +39,9 @@ func NewPlanner(o Options) *Planner {
 
 // Plan returns the plan, which later calls of Apply update in place.
 func (p *Planner) Plan() *Plan { return &p.plan }
+
+// SetCapabilities replaces those of the options, from the next Apply on.
+func (p *Planner) SetCapabilities(able Capabilities) { p.options.Capabilities = able }
 
 // nameSet holds the Services that must be planned again.
 type nameSet map[cluster.Name]struct{}
@@ -65,8 +70,8 @@ func (p *Planner) Apply(c cluster.Changes) []Change {
 // applySurroundings reports whether the plans of Services may be affected.
 func (p *Planner) applySurroundings(around cluster.Surroundings) bool {
 	nameless := p.options.ExpectsNode && len(around.Node.IPs) == 0
-	affected := p.zone != around.Node.Zone || p.nameless != nameless
-	p.zone, p.nameless = around.Node.Zone, nameless
+	affected := p.zone != around.Node.Zone || p.nameless != nameless || p.plan.Capabilities != p.options.Capabilities
+	p.zone, p.nameless, p.plan.Capabilities = around.Node.Zone, nameless, p.options.Capabilities
 	if p.options.Capabilities.BindsAddresses && !slices.Equal(p.hostAddrs, around.HostAddrs) {
 		p.hostAddrs, affected = around.HostAddrs, true
 	}
@@ -76,7 +81,7 @@ func (p *Planner) applySurroundings(around cluster.Surroundings) bool {
 			continue
 		}
 		p.plan.Networks[family] = now
-		affected = affected || old == nil || old.NodeIP != now.NodeIP || old.Pods.Active() != now.Pods.Active()
+		affected = affected || old == nil || old.Primary != now.Primary || old.NodeIP != now.NodeIP || old.Pods.Active() != now.Pods.Active()
 	}
 	return affected
 }

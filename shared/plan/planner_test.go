@@ -48,6 +48,10 @@ func TestAnyHistoryGivesThePlanOfAFreshStart(t *testing.T) {
 		o.NodePorts = plan.NodePortSelector{Primary: true, Ranges: prefixes("::1/128")}
 		planner, follower := plan.NewPlanner(o), map[cluster.Name]*plan.Service{}
 		for step, whole := range clustertest.Walk(seed, 50) {
+			if n := len(whole.Services) + len(step.Services); seed%4 == 1 {
+				o.Capabilities = plan.Capabilities{Balancers: true, NoDirectReturn: n%3 == 0, NoAffinity: n%4 == 0, OneFamily: n%5 == 0}
+				planner.SetCapabilities(o.Capabilities)
+			}
 			follow(t, follower, planner.Apply(step))
 			got, want := planner.Plan(), fresh(o, whole)
 			if !reflect.DeepEqual(got, want) {

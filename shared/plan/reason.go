@@ -22,7 +22,11 @@ const (
 	addressTaken
 )
 
-const sharedList = addressTaken + 1 // for a route
+const (
+	sharedList      = iota + addressTaken + 1 // for a route
+	keptDestination                           // for a route
+	otherPort                                 // for an endpoint
+)
 
 func (r Reason) String() string {
 	return [...]string{
@@ -32,6 +36,8 @@ func (r Reason) String() string {
 		noEndpoints:       "no endpoint is ready or draining",
 		noLocalEndpoints:  "the traffic policy is Local and this node has no endpoint",
 		sharedList:        "the external policy is Local, and this kernel cannot choose other endpoints for clients inside the cluster",
+		keptDestination:   "preserve-destination is set, which works only for this node's endpoints",
+		otherPort:         "this kernel sends a frontend to one port, and more endpoints have another",
 		notReady:          "it is not ready",
 		stillDraining:     "it is terminating and others are ready",
 		hintedToOtherNode: "its hints name other nodes",

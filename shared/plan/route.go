@@ -2,6 +2,9 @@ package plan
 
 // route decides what happens to a new connection to one kind of frontend.
 func (d draft) route(port *Port, kind Kind, origin Origin) (Route, Reason) {
+	if d.options.Capabilities.Balancers {
+		return d.balancedRoute(port, kind)
+	}
 	if len(port.Cluster) == 0 {
 		return Route{Verdict: Reject}, noEndpoints
 	}

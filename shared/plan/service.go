@@ -12,17 +12,23 @@ import (
 func (p *Planner) service(state cluster.ServiceState) *Service {
 	in := state.Service
 	out := &Service{Name: in.Name, UID: in.UID, Problems: p.inputProblems(state)}
-	if problem := oversize(state, p.options.Capabilities); problem != "" {
+	able := p.options.Capabilities
+	if problem := oversize(state, able); problem != "" {
 		out.Problems = append(out.Problems, problem)
 		return out
 	}
+	if able.Balancers {
+		var lost []string
+		state.Service, lost = asBalanced(*in, able)
+		out.Problems = append(out.Problems, lost...)
+	}
 	for _, clusterIP := range in.ClusterIPs {
-		if network := p.plan.Networks[cluster.FamilyOf(clusterIP)]; network != nil {
+		if network := p.plan.Networks[cluster.FamilyOf(clusterIP)]; network != nil && (network.Primary || !able.OneFamily) {
 			draft{p, network, state, out}.addFamily(clusterIP)
 		}
 	}
 	out.Hairpin = sortedSet(out.Hairpin)
-	out.limitAffinity(p.options.Capabilities.MaxPinned)
+	out.limitAffinity(able.MaxPinned)
 	return out
 }
 
@@ -58,13 +64,7 @@ func (d draft) addFamily(clusterIP netip.Addr) {
 	var localReady []netip.Addr
 	for _, spec := range service.Ports {
 		candidates := d.candidates(targets[portName{spec.Name, spec.Protocol}])
-		port := Port{Name: spec.Name, Protocol: spec.Protocol, Family: family, Affinity: service.Affinity}
-		port.choose(candidates, service.Affinity > 0 && d.options.Capabilities.PinsAddressOnly)
-		for key, kind := range keys(addrs, spec) {
-			d.addFrontend(&port, key, kind, sources)
-		}
-		d.out.Ports = append(d.out.Ports, port)
-
+		d.out.Ports = append(d.out.Ports, d.port(spec, candidates, addrs, sources))
 		for _, c := range candidates {
 			if c.mayBeHere && c.state != unusable {
 				d.out.Hairpin = append(d.out.Hairpin, c.addr.Addr())
@@ -75,6 +75,9 @@ func (d draft) addFamily(clusterIP netip.Addr) {
 		}
 	}
 
+	if d.options.Capabilities.Balancers {
+		d.out.Residents = append(d.out.Residents, d.residents(family)...)
+	}
 	for _, a := range addrs {
 		if d.exclusive(a) {
 			d.out.Exclusive = append(d.out.Exclusive, a.addr)
@@ -86,6 +89,22 @@ func (d draft) addFamily(clusterIP netip.Addr) {
 		check := HealthCheck{family, service.HealthCheckPort, len(sortedSet(localReady))}
 		d.out.HealthChecks = append(d.out.HealthChecks, check)
 	}
+}
+
+func (d draft) port(spec cluster.ServicePort, candidates []candidate, addrs []address, sources []netip.Prefix) Port {
+	able := d.options.Capabilities
+	port := Port{Name: spec.Name, Protocol: spec.Protocol, Family: cluster.FamilyOf(addrs[0].addr), Affinity: d.in.Service.Affinity}
+	port.choose(candidates, port.Affinity > 0 && able.PinsAddressOnly)
+	if able.Balancers {
+		d.balance(&port, candidates)
+	}
+	for key, kind := range keys(addrs, spec) {
+		d.addFrontend(&port, key, kind, sources)
+	}
+	if able.Balancers {
+		d.balanceIngress(&port, candidates)
+	}
+	return port
 }
 
 // exclusive says whether an address serves nothing but Services. Anyone may name
@@ -107,7 +126,7 @@ func (d draft) isHosts(addr netip.Addr) bool {
 }
 
 func (d draft) addFrontend(port *Port, key Key, kind Kind, sources []netip.Prefix) {
-	if owner := d.claims.owner(key); owner != d.in.Service {
+	if owner := d.claims.owner(key); owner.Name != d.in.Name {
 		d.out.Problems = append(d.out.Problems, fmt.Sprintf(
 			"%s is not served: it belongs to Service %s; give one of them another address or port", key, owner.Name))
 		return

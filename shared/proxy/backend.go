@@ -19,7 +19,8 @@ import (
 type Backend interface {
 	// Sync makes the kernel match u. After an error the kernel's state counts
 	// as unknown, and the next update is Full. A nonzero again asks for
-	// another call, even if nothing changes.
+	// another call, even if nothing changes. With an error, it says that the
+	// backend waits for something, and when to look.
 	Sync(ctx context.Context, u Update) (again time.Duration, err error)
 	// Close releases handles. Traffic keeps flowing.
 	Close() error
@@ -42,6 +43,19 @@ type Update struct {
 // the start, where any other would leave that family unserved for good.
 var ErrBusy = errors.New("the kernel's rules cannot be reached for now")
 
+// UnfitError is how Sync says that this host can never do what the settings
+// ask. It stops the start. Later it is a failure like any other.
+type UnfitError struct{ Cause error }
+
+func (e UnfitError) Error() string { return e.Cause.Error() }
+func (e UnfitError) Unwrap() error { return e.Cause }
+
+// CapabilityError is how Sync says that the kernel can do more or less than the
+// plan was made for. It is given a new plan at once.
+type CapabilityError struct{ Actual plan.Capabilities }
+
+func (CapabilityError) Error() string { return "the plan was made for other capabilities" }
+
 // Driver is a kind of backend.
 type Driver struct {
 	Mode         string // such as "nftables"
@@ -62,6 +76,15 @@ type Driver struct {
 	Sysctls func(*config.Config) []Sysctl
 	// Link names an interface of the backend's own, whose addresses are not the host's.
 	Link string
+	// Check looks at what Open does not, and changes nothing. It is called after Open.
+	Check func(*config.Config) []Checked
+}
+
+// Checked is one line of the check command.
+type Checked struct {
+	Subject  string
+	Err      error // nil if all is well
+	Required bool  // the proxy cannot work without it
 }
 
 // Sysctl is a kernel setting, named by its path under /proc/sys.

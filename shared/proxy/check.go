@@ -56,7 +56,14 @@ func (p Proxy) checkKernel(list *checklist) {
 		primary := len(p.Config.NodeIPs) > 0 && cluster.FamilyOf(p.Config.NodeIPs[0]) == family
 		list.add(p.Driver.Mode+" for "+family.String(), k.unusable[family], primary || len(k.backends) == 0)
 	}
-	list.add("conntrack clean-up", conntrack.Check(), true)
+	if p.Driver.Check != nil && len(k.backends) > 0 {
+		for _, c := range p.Driver.Check(p.Config) {
+			list.add(c.Subject, c.Err, c.Required)
+		}
+	}
+	if host.Linux {
+		list.add("conntrack clean-up", conntrack.Check(), true)
+	}
 }
 
 func (p Proxy) checkSysctls(list *checklist) {

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -32,6 +33,8 @@ type lane struct {
 	due      time.Time     // when to sync even if nothing changes; zero for never
 	backlog  *backlog      // nil unless the last write failed
 	dropping dropCount
+
+	complained time.Time // when a wait was last logged
 }
 
 func newLane(family cluster.Family, backend Backend, status *health.Status, events *kube.Recorder) *lane {
@@ -51,21 +54,24 @@ func (l *lane) close() {
 	l.relays.Close()
 }
 
-func (l *lane) sync(ctx context.Context, u Update, triggers []source.Trigger) {
+// sync returns the backend's error, for which it has arranged a retry.
+func (l *lane) sync(ctx context.Context, u Update, triggers []source.Trigger) error {
 	if l.backlog != nil {
 		l.backlog.add(u.Changes, triggers)
 		if time.Now().Before(l.due) {
-			return
+			return nil
 		}
 		u.Changes, triggers = l.backlog.all()
 	}
 	u.Full = l.backlog != nil || l.network == nil
 	if l.concernedBy(u) {
-		if err := l.write(ctx, u); err != nil {
-			if ctx.Err() == nil { // a write that was cut short by the exit is no failure
-				l.fail(err, u.Changes, triggers)
-			}
-			return
+		again, err := l.write(ctx, u)
+		if err != nil && ctx.Err() != nil { // a write that was cut short by the exit is no failure
+			return nil
+		}
+		if err != nil {
+			l.fail(err, again, u.Changes, triggers)
+			return err
 		}
 		l.observe(u.Changes, triggers)
 	}
@@ -73,6 +79,7 @@ func (l *lane) sync(ctx context.Context, u Update, triggers []source.Trigger) {
 	l.relays.Update(u.Changes)
 	l.status.Synced(l.family)
 	metrics.LastSync.WithLabelValues(l.family.String()).SetToCurrentTime()
+	return nil
 }
 
 func (l *lane) concernedBy(u Update) bool {
@@ -84,12 +91,11 @@ func (l *lane) concernedBy(u Update) bool {
 		slices.ContainsFunc(u.Changes, func(c plan.Change) bool { return inFamily(c.Old) || inFamily(c.New) })
 }
 
-func (l *lane) write(ctx context.Context, u Update) error {
+func (l *lane) write(ctx context.Context, u Update) (again time.Duration, err error) {
 	network := u.Plan.Networks[l.family]
-	var again time.Duration
 	// Flows are cleaned after the rules, or the next packet would bring the
 	// stale record back.
-	err := l.flows.Follow(network, u.Changes, func() (err error) {
+	err = l.flows.Follow(network, u.Changes, func() (err error) {
 		defer l.observeWrite(u, time.Now())
 		if again, err = l.backend.Sync(ctx, u); err == nil && u.Full && len(network.NodePorts.Loopback) > 0 {
 			return host.RouteLoopback.Apply()
@@ -97,7 +103,7 @@ func (l *lane) write(ctx context.Context, u Update) error {
 		return err
 	})
 	if err != nil {
-		return err
+		return again, err
 	}
 	if l.backlog != nil {
 		l.flows.Recheck(u.Plan)
@@ -109,15 +115,25 @@ func (l *lane) write(ctx context.Context, u Update) error {
 	if again > 0 {
 		l.due = time.Now().Add(again)
 	}
-	return nil
+	return again, nil
 }
 
-func (l *lane) fail(err error, changes []plan.Change, triggers []source.Trigger) {
+func (l *lane) fail(err error, again time.Duration, changes []plan.Change, triggers []source.Trigger) {
 	if l.backlog == nil {
 		l.backlog = newBacklog()
 		l.backlog.add(changes, triggers)
 	}
-	pause := l.backlog.nextPause()
-	l.due = time.Now().Add(pause)
-	klog.ErrorS(err, "The kernel does not hold the wanted rules; all will be written again", "family", l.family, "in", pause)
+	switch now := time.Now(); {
+	case errors.As(err, new(CapabilityError)):
+		l.due = now
+	case again > 0:
+		if l.due = now.Add(again); now.Sub(l.complained) >= reminderPeriod {
+			l.complained = now
+			klog.ErrorS(err, "The kernel does not hold the wanted rules; waiting", "family", l.family)
+		}
+	default:
+		pause := l.backlog.nextPause()
+		l.due = now.Add(pause)
+		klog.ErrorS(err, "The kernel does not hold the wanted rules; all will be written again", "family", l.family, "in", pause)
+	}
 }

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -47,7 +48,9 @@ func (l *loop) run(ctx context.Context) error {
 	defer audit.Stop()
 	for verify := false; ; changes, triggers = l.take() {
 		started := time.Now()
-		l.sync(ctx, changes, triggers, verify)
+		if err := l.sync(ctx, changes, triggers, verify); err != nil {
+			return err
+		}
 		sleep(ctx, time.Until(started.Add(l.config.MinSyncPeriod)))
 
 		verify = false
@@ -104,15 +107,22 @@ func (l *loop) checkHost(node cluster.Node) error {
 	return l.vet(host)
 }
 
-func (l *loop) sync(ctx context.Context, c cluster.Changes, triggers []source.Trigger, verify bool) {
+// sync returns only an error that stops the start.
+func (l *loop) sync(ctx context.Context, c cluster.Changes, triggers []source.Trigger, verify bool) error {
 	update := Update{Changes: l.planner.Apply(c), Plan: l.planner.Plan(), Verify: verify}
 	for _, lane := range l.lanes {
-		lane.sync(ctx, update, triggers)
+		err := lane.sync(ctx, update, triggers)
+		if other, is := errors.AsType[CapabilityError](err); is {
+			l.planner.SetCapabilities(other.Actual)
+		} else if errors.As(err, new(UnfitError)) && lane.network == nil {
+			return err
+		}
 	}
 	l.reportServices(update.Changes)
 	l.reportNode(update.Plan)
 	l.reportRelays()
 	l.retireOtherModes(ctx)
+	return nil
 }
 
 // nextDue delivers when some lane wants a call; it is nil if none does.

@@ -31,6 +31,7 @@ type recorder struct {
 	calls []string
 	again time.Duration
 	err   error
+	able  plan.Capabilities // if not zero, the only ones that it takes a plan for
 }
 
 func (r *recorder) Close() error { return nil }
@@ -50,6 +51,9 @@ func (r *recorder) Sync(_ context.Context, u Update) (time.Duration, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.calls = append(r.calls, strings.TrimSpace(fmt.Sprint(time.Since(r.started), " ", strings.Join(words, " "))))
+	if r.able != (plan.Capabilities{}) && r.able != u.Plan.Capabilities {
+		return 0, CapabilityError{r.able}
+	}
 	return r.again, r.err
 }
 
@@ -65,6 +69,7 @@ type rig struct {
 	loop   *loop
 	v4, v6 *recorder
 	file   string
+	ended  chan error
 }
 
 func withLoop(t *testing.T, minSyncPeriod time.Duration, test func(*rig)) {
@@ -82,12 +87,11 @@ func withTunedLoop(t *testing.T, tune func(*loop), test func(*rig)) {
 			lanes:   []*lane{newLane(cluster.IPv4, r.v4, status, nil), newLane(cluster.IPv6, r.v6, status, nil)},
 		}
 		tune(r.loop)
-		go func() {
-			if err := r.loop.run(t.Context()); err != nil {
-				t.Error(err)
-			}
-		}()
-		test(r)
+		r.ended = make(chan error, 1)
+		go func() { r.ended <- r.loop.run(t.Context()) }()
+		if test(r); len(r.ended) > 0 {
+			t.Error("the loop has ended:", <-r.ended)
+		}
 	})
 }
 
@@ -244,5 +248,44 @@ func TestBackendCanAskToBeCalledAgain(t *testing.T) {
 		r.wait(10 * time.Second)
 		r.got(r.v4, "0s a:false>true full", "2s", "4s")
 		r.got(r.v6, "0s a:false>true full")
+	})
+}
+
+func TestBackendThatWaitsSetsThePause(t *testing.T) {
+	withLoop(t, 0, func(r *rig) {
+		r.v4.answer(time.Second, errors.New("not yet"))
+		r.has("a")
+		r.wait(2500 * time.Millisecond)
+		r.probe("/readyz", http.StatusServiceUnavailable)
+		r.v4.answer(0, nil)
+		r.wait(5 * time.Second)
+		r.got(r.v4, "0s a:false>true full", "1s a:false>true full", "2s a:false>true full", "3s a:false>true full")
+		r.probe("/readyz", http.StatusOK)
+	})
+}
+
+func TestOtherCapabilitiesBringANewPlanAtOnce(t *testing.T) {
+	withLoop(t, 0, func(r *rig) {
+		r.v4.able = plan.Capabilities{Balancers: true, OneFamily: true}
+		r.has("a")
+		r.got(r.v4, "0s a:false>true full", "0s a:false>true full")
+		r.got(r.v6, "0s a:false>true full", "0s a:true>true")
+		r.probe("/readyz", http.StatusOK)
+	})
+}
+
+func TestUnfitHostStopsTheStartOnly(t *testing.T) {
+	unfit := UnfitError{errors.New("never")}
+	withLoop(t, 0, func(r *rig) {
+		r.v4.answer(0, unfit)
+		if r.has("a"); len(r.ended) == 0 || !errors.Is(<-r.ended, unfit) {
+			t.Error("the loop has not ended with the backend's error")
+		}
+	})
+	withLoop(t, 0, func(r *rig) {
+		r.has("a")
+		r.v4.answer(0, unfit)
+		r.has("")
+		r.got(r.v4, "0s a:false>true full", "0s a:true>false", "0s a:true>false full")
 	})
 }

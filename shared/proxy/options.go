@@ -30,6 +30,9 @@ func (p Proxy) planOptions(families []cluster.Family) plan.Options {
 		ExternalIPs:     ranges(c.ExternalIPRanges),
 		BindExternalIPs: c.IPVS.BindExternalIPs,
 		RoutesLoopback:  host.RoutesLoopback(),
+		DirectReturn:    c.WinKernel.EnableDSR,
+		ForwardProbes:   c.WinKernel.ForwardHealthCheckVIP,
+		ProbePort:       c.HealthAddress.Port(),
 		Capabilities:    p.Driver.Capabilities,
 	}
 }

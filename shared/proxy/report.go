@@ -100,7 +100,7 @@ func (d *dropCount) add(s *plan.Service, family cluster.Family, delta int) {
 	var counted *plan.Port
 	for port, f := range s.Frontends() {
 		switch {
-		case f.Family != family || f.Routes[plan.FromOutside].Verdict != plan.Drop:
+		case f.Family != family || len(port.Cluster) == 0 || f.Routes[plan.FromOutside].Verdict != plan.Drop:
 		case f.Kind == plan.ClusterIP:
 			d.internal += delta
 		case port != counted:

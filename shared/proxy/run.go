@@ -19,6 +19,13 @@ import (
 
 // Run serves until ctx ends, and leaves the rules in place.
 func (p Proxy) Run(ctx context.Context) error {
+	if p.Config.WinKernel.RunAsService {
+		return host.RunAsService(ctx, p.run)
+	}
+	return p.run(ctx)
+}
+
+func (p Proxy) run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	klog.InfoS("Starting", "mode", p.Driver.Mode, "version", p.Version, "node", p.Config.NodeName, "detectLocal", p.Config.DetectLocal)

@@ -35,7 +35,7 @@ func (p Proxy) openFamilies() kernel {
 }
 
 func (p Proxy) openFamily(family cluster.Family) (Backend, error) {
-	if family == cluster.IPv6 {
+	if family == cluster.IPv6 && host.Linux {
 		if err := host.CheckIPv6(); err != nil {
 			return nil, err
 		}
@@ -76,6 +76,9 @@ func (k kernel) close() {
 // prepareHost comes after openKernel, which makes the kernel load conntrack
 // and so brings its settings into being.
 func (p Proxy) prepareHost() error {
+	if !host.Linux {
+		return nil
+	}
 	if err := host.SetOOMScore(p.Config.OOMScoreAdj); err != nil {
 		klog.InfoS("Keeping the OOM score that the process was given", "reason", err)
 	}
@@ -89,6 +92,9 @@ func (p Proxy) prepareHost() error {
 }
 
 func (p Proxy) sysctls() []host.Sysctl {
+	if !host.Linux {
+		return nil
+	}
 	all := host.ConntrackSysctls(p.Config.Conntrack)
 	if p.Driver.Sysctls != nil {
 		for _, s := range p.Driver.Sysctls(p.Config) {

@@ -49,6 +49,14 @@ func Config(o *options.Options, hostname string) (*config.Config, finding.List, 
 	return c, v.findings, nil
 }
 
+// ForCleanup converts only what a clean-up needs, which cannot fail.
+func ForCleanup(o *options.Options) *config.Config {
+	v := &converter{Options: o}
+	c := &config.Config{IPVS: v.ipvs()}
+	v.setWinKernel(c)
+	return c
+}
+
 type converter struct {
 	*options.Options
 	findings finding.List

@@ -2,21 +2,17 @@ package convert
 
 import (
 	"cmp"
-	"net/netip"
 	"time"
 
 	"github.com/kubeproxy/kube-proxy/legacy/internal/options"
 	"github.com/kubeproxy/kube-proxy/shared/config"
 )
 
-// ExcludedRanges is all that a clean-up needs of the options.
-func ExcludedRanges(o *options.Options) []netip.Prefix { return prefixes(o.Config.IPVS.ExcludeCIDRs) }
-
 // ipvs passes the excluded ranges on in every mode, since any of them removes
 // the virtual servers that IPVS mode has left.
 func (v *converter) ipvs() config.IPVS {
 	old, c := v.Config.IPVS, config.Default().IPVS
-	c.ExcludeCIDRs = ExcludedRanges(v.Options)
+	c.ExcludeCIDRs = prefixes(old.ExcludeCIDRs)
 	if v.Config.Mode != options.IPVS {
 		return c
 	}

@@ -6,11 +6,15 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"runtime"
 	"slices"
 	"time"
 
 	"k8s.io/klog/v2"
 )
+
+// Linux says whether the host has sysctls, conntrack and an out-of-memory killer.
+const Linux = runtime.GOOS == "linux"
 
 // addrPoll makes up for notifications that were lost or never came.
 const addrPoll = 30 * time.Second

@@ -95,7 +95,7 @@ var RouteLoopback = Sysctl{knob: routeLocalnet, want: 1, remedy: "remove the loo
 // RoutesLoopback reports whether RouteLoopback is in force.
 func RoutesLoopback() bool {
 	value, err := routeLocalnet.read()
-	return err == nil && value != 0
+	return Linux && err == nil && value != 0
 }
 
 // SetOOMScore sets this process's standing with the out-of-memory killer.

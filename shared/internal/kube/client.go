@@ -5,9 +5,7 @@ package kube
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
 	"runtime"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/kubeproxy/kube-proxy/shared/config"
 )
@@ -66,46 +63,6 @@ func Connect(settings *config.Config, version string) (*Client, error) {
 		Events:     group("/apis", eventsv1.SchemeGroupVersion),
 	}
 	return c, err
-}
-
-func restConfig(kubeconfig, server string, anonymous bool) (*rest.Config, error) {
-	if anonymous && kubeconfig == "" && server != "" {
-		return &rest.Config{Host: server}, nil
-	}
-	if kubeconfig != "" {
-		config, err := fromKubeconfig(kubeconfig, server)
-		if err != nil {
-			return nil, fmt.Errorf("--kubeconfig %s cannot be used: %w", kubeconfig, err)
-		}
-		return config, nil
-	}
-	config, err := rest.InClusterConfig()
-	if errors.Is(err, rest.ErrNotInCluster) {
-		return nil, errors.New("there are no credentials for an API server, because this is not a pod: give --kubeconfig, or --manifests to run without a cluster")
-	}
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, fmt.Errorf("the pod has no service account token: %w; set automountServiceAccountToken, or give --kubeconfig", err)
-	}
-	if err == nil && server != "" {
-		config.Host = server
-	}
-	return config, err
-}
-
-// fromKubeconfig never falls back on the pod's credentials, as clientcmd's
-// usual loader does in silence when the file is empty.
-func fromKubeconfig(path, server string) (*rest.Config, error) {
-	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: path}).Load()
-	if err != nil {
-		return nil, err
-	}
-	var overrides clientcmd.ConfigOverrides
-	overrides.ClusterInfo.Server = server
-	config, err := clientcmd.NewNonInteractiveClientConfig(*file, "", &overrides, nil).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("it names no server; set its current-context")
-	}
-	return config, err
 }
 
 // Probe lists one object of each kind that the proxy cannot do without.

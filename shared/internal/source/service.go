@@ -15,6 +15,8 @@ import (
 // otherProxyLabel hands a Service to some other proxy, whatever its value.
 const otherProxyLabel = "service.kubernetes.io/service-proxy-name"
 
+const preserveDestinationAnnotation = "preserve-destination"
+
 // The API's default and limit for ClientIP affinity, in seconds.
 const (
 	defaultAffinity = corev1.DefaultClientIPServiceAffinitySeconds
@@ -42,6 +44,7 @@ func convertService(in *corev1.Service) *cluster.Service {
 		return &identity
 	}
 	readExternal(&out, in)
+	out.PreserveDestination = in.Annotations[preserveDestinationAnnotation] == "true"
 	return &out
 }
 
