@@ -57,7 +57,8 @@ func TestImportRules(t *testing.T) {
 }
 
 func TestWhatTheProductMustNotLink(t *testing.T) {
-	barred := []string{module + "shared/testbed", module + "backends/internal/backendtest", module + "shared/cluster/clustertest", "k8s.io/kubernetes", "k8s.io/client-go/kubernetes"}
+	barred := []string{module + "shared/testbed", module + "backends/internal/backendtest", module + "shared/cluster/clustertest",
+		module + "backends/winkernel/internal/hnssim", "k8s.io/kubernetes", "k8s.io/client-go/kubernetes"}
 	for _, path := range list(t, "-deps", ".") {
 		if slices.ContainsFunc(barred, func(dir string) bool { return within(path, dir) }) {
 			t.Errorf("the executable links %s", path)

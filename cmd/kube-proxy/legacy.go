@@ -27,10 +27,10 @@ Backends: %s
 `
 
 func runDropIn(ctx context.Context, args []string, stdout, stderr io.Writer) int {
-	drivers := map[string]proxy.Driver{}
-	for _, p := range programs {
-		drivers[p.driver.Mode] = p.driver
+	modes := map[string]proxy.Driver{}
+	for _, driver := range drivers {
+		modes[driver.Mode] = driver
 	}
-	usage := fmt.Sprintf(dropInUsage, cmp.Or(strings.Join(names()[1:], ", "), "none on this operating system"))
-	return legacy.Command{Drivers: drivers, Version: version(), Usage: usage, Stdout: stdout, Stderr: stderr}.Run(ctx, args)
+	usage := fmt.Sprintf(dropInUsage, cmp.Or(strings.Join(runnable(), ", "), "none on this operating system"))
+	return legacy.Command{Drivers: modes, Version: version(), Usage: usage, Stdout: stdout, Stderr: stderr}.Run(ctx, args)
 }

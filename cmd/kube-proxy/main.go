@@ -9,7 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 )
@@ -57,10 +57,7 @@ func programName(argv []string) (name string, args []string) {
 	if len(argv) == 0 {
 		return plainName, nil
 	}
-	name, args = filepath.Base(argv[0]), argv[1:]
-	if exeSuffix != "" {
-		name = strings.TrimSuffix(strings.ToLower(name), exeSuffix)
-	}
+	name, args = baseName(argv[0], runtime.GOOS == "windows"), argv[1:]
 	switch {
 	case strings.HasPrefix(name, backendPrefix):
 		return name, args
@@ -78,7 +75,7 @@ func dispatch(ctx context.Context, name string, args []string, out io.Writer) er
 	case !known:
 		return usageError{fmt.Errorf("there is no such program; the names are %s", strings.Join(names(), ", "))}
 	case len(args) == 1 && args[0] == "--version":
-		_, err := fmt.Fprintln(out, name, version())
+		_, err := fmt.Fprintln(out, name, program.version())
 		return err
 	}
 	return program.run(ctx, name, args, out)

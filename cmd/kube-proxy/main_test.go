@@ -22,8 +22,10 @@ func TestNamePicksTheProgram(t *testing.T) {
 		"/usr/local/bin/kube-proxy-nftables --version":     "kube-proxy-nftables " + version() + "\n",
 		"kube-proxy kube-proxy-nftables --version":         "kube-proxy-nftables " + version() + "\n",
 		"./download(1) kube-proxy-nftables --version":      "kube-proxy-nftables " + version() + "\n",
-		"kube-proxy --help":                                "Backends: " + strings.Join(names()[1:], ", ") + "\n",
+		"kube-proxy --help":                                "Backends: " + strings.Join(runnable(), ", ") + "\n",
 		"kube-proxy --version":                             "Kubernetes v1.37.0+",
+		"kube-proxy-winkernel config --enable-dsr":         "\nenableDSR: true\n",
+		"kube-proxy-winkernel --version":                   "kube-proxy-winkernel for Kubernetes v1.37: " + version() + "\n",
 		"kube-proxy-nftables --help":                       "\nConnection tracking:\n",
 		"kube-proxy-nftables config -h":                    "\nUsage:\n",
 		"kube-proxy-nftables config --node-name=Worker-1":  "\nnodeName: worker-1\n",
@@ -41,6 +43,7 @@ func TestMistakesNameTheirRemedy(t *testing.T) {
 		"kube-proxy-ebpf":                                   "the names are " + strings.Join(names(), ", "),
 		"kube-proxy kube-proxy-ebpf --version":              "the names are " + strings.Join(names(), ", "),
 		"kube-proxy-nftables install-links":                 "takes one argument",
+		"kube-proxy-winkernel":                              "runs only on Windows; this system has kube-proxy-iptables, ",
 		"kube-proxy-nftables chekc":                         "the commands are check, cleanup",
 		"kube-proxy-nftables config --hostname-override=a":  "use --node-name",
 		"kube-proxy-nftables config --masquerade-bit=32":    "--masquerade-bit",
@@ -96,5 +99,19 @@ func TestInstallLinks(t *testing.T) {
 	}
 	if kept, _ := os.ReadFile(plain); string(kept) != "another program" {
 		t.Error("a file was replaced")
+	}
+}
+
+func TestWindowsSpellingsOfAName(t *testing.T) {
+	for _, arg := range []string{
+		`C:\k\kube-proxy-winkernel.exe`, `.\Kube-Proxy-Winkernel.EXE`, "C:/k/kube-proxy-winkernel", "KUBE-PROXY-WINKERNEL",
+		"C:kube-proxy-winkernel.exe", `\\?\C:\hpc/kube-proxy-winkernel.exe`,
+	} {
+		if got := baseName(arg, true); got != "kube-proxy-winkernel" {
+			t.Errorf("%s gives %s", arg, got)
+		}
+	}
+	if got := baseName("a.exe.exe", true) + " " + baseName(`/bin/A\b.exe`, false); got != `a.exe A\b.exe` {
+		t.Errorf("got %s", got)
 	}
 }

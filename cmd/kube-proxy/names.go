@@ -3,7 +3,9 @@ package main
 import (
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
 
@@ -12,15 +14,34 @@ const (
 	backendPrefix = plainName + "-"
 )
 
-// names lists every name that works on this operating system.
+// programs is the same on every operating system. Each has the drivers of only some.
+var programs = map[string]program{
+	"kube-proxy-iptables":  {config.IPTablesKind, "iptables", "Linux"},
+	"kube-proxy-ipvs":      {config.IPVSKind, "ipvs", "Linux"},
+	"kube-proxy-nftables":  {config.NFTablesKind, "nftables", "Linux"},
+	"kube-proxy-winkernel": {config.WinKernelKind, "the Host Network Service", "Windows"},
+}
+
 func names() []string { return append([]string{plainName}, slices.Sorted(maps.Keys(programs))...) }
 
+// runnable lists the backends of this operating system.
+func runnable() []string { return slices.Sorted(maps.Keys(drivers)) }
+
 // driversBut returns the drivers of all the programs but one.
-func driversBut(excluded string) (drivers []proxy.Driver) {
-	for _, name := range names()[1:] {
+func driversBut(excluded string) (others []proxy.Driver) {
+	for _, name := range runnable() {
 		if name != excluded {
-			drivers = append(drivers, programs[name].driver)
+			others = append(others, drivers[name])
 		}
 	}
-	return drivers
+	return others
+}
+
+// baseName returns the name that the program was run by. Windows has many
+// spellings for one, and passes on whichever was typed.
+func baseName(arg string, windows bool) string {
+	if !windows {
+		return arg[strings.LastIndex(arg, "/")+1:]
+	}
+	return strings.TrimSuffix(strings.ToLower(arg[strings.LastIndexAny(arg, `\/:`)+1:]), ".exe")
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,17 @@ import (
 // program runs one backend with the modern configuration.
 type program struct {
 	kind   string // of its configuration file
-	driver proxy.Driver
+	means  string // by which it carries traffic
+	system string // that has those
+}
+
+// version opens with that of Kubernetes on Windows. A widely copied start script
+// of Calico's takes the first number for it, and runs nothing older than 1.14.
+func (p program) version() string {
+	if p.kind == config.WinKernelKind {
+		return "for Kubernetes v1.37: " + version()
+	}
+	return version()
 }
 
 const usage = `%[1]s carries Kubernetes Service traffic with %[2]s.
@@ -48,13 +59,17 @@ func (p program) run(ctx context.Context, name string, args []string, out io.Wri
 	}
 	c, err := reader.Parse(args)
 	if errors.Is(err, config.ErrHelp) {
-		_, err := fmt.Fprintf(out, usage, name, p.driver.Mode, reader.Help())
+		_, err := fmt.Fprintf(out, usage, name, p.means, reader.Help())
 		return err
 	}
 	if err != nil {
 		return usageError{err}
 	}
-	return act(proxy.Proxy{Driver: p.driver, Config: c, Version: version()})
+	driver, runs := drivers[name]
+	if !runs && command != "config" {
+		return usageError{fmt.Errorf("this backend runs only on %s; this system has %s", p.system, cmp.Or(strings.Join(runnable(), ", "), "none"))}
+	}
+	return act(proxy.Proxy{Driver: driver, Config: c, Version: version()})
 }
 
 type action func(proxy.Proxy) error

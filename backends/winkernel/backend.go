@@ -1,0 +1,132 @@
+package winkernel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hns"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
+)
+
+// backend serves one family.
+type backend struct {
+	*host
+	hns          hns.Client
+	settings     config.WinKernel
+	badSourceVIP string
+	family       cluster.Family
+
+	node   *plan.Network // as last synced
+	wanted wanted
+	held   held
+	macs   map[netip.Addr]hns.MAC
+	chosen map[netip.Addr]choice
+	root   hns.ID // the host's own endpoint; empty if it has none
+	source sourceVIP
+
+	stale    stale
+	failures failures
+	watch    watch
+
+	dozing    bool   // reads have been skipped, so held is out of date
+	oneFamily string // the reason last logged
+}
+
+// stale marks where HNS may differ from what is wanted.
+type stale struct {
+	addrs set[netip.Addr] // whose endpoint must be chosen
+	keys  set[plan.Key]
+	loose set[netip.Addr] // that may have an endpoint too many
+}
+
+func newBackend(h *host, client hns.Client, settings config.WinKernel, family cluster.Family) *backend {
+	return &backend{
+		host: h, hns: client, settings: settings, family: family,
+		node: &plan.Network{}, wanted: newWanted(family), held: newHeld(), chosen: map[netip.Addr]choice{},
+		stale:    stale{set[netip.Addr]{}, set[plan.Key]{}, set[netip.Addr]{}},
+		failures: newFailures(), watch: watch{awaited: set[netip.Addr]{}},
+	}
+}
+
+// Close has nothing to release: no handle outlives a call.
+func (b *backend) Close() error { return nil }
+
+// lookPeriod is how often to look for HNS, the network or the source VIP.
+const lookPeriod = time.Second
+
+// waiting is the lack of something that another program will bring.
+type waiting struct{ error }
+
+// Sync succeeds even if single frontends fail. Those are counted and retried,
+// and would not be helped by a restart or by turning traffic away from the node.
+func (b *backend) Sync(ctx context.Context, u proxy.Update) (again time.Duration, err error) {
+	switch err := b.sync(ctx, u); {
+	case err == nil:
+		return until(b.failures.due(), b.watch.advance()), nil
+	case hns.FaultOf(err) == hns.Down:
+		// It may come back with objects that have been deleted.
+		b.unswept.add(cluster.IPv4)
+		b.unswept.add(cluster.IPv6)
+		return lookPeriod, fmt.Errorf("HNS does not answer: %w; it must be running, as Get-Service hns shows", err)
+	case errors.As(err, new(waiting)):
+		return lookPeriod, err
+	default:
+		return 0, err
+	}
+}
+
+func (b *backend) sync(ctx context.Context, u proxy.Update) error {
+	node := u.Plan.Networks[b.family]
+	unknown := u.Full || b.unswept.has(b.family)
+	whole := unknown || u.Verify || b.dozing || node != b.node
+	if b.node = node; whole {
+		b.wanted = newWanted(b.family)
+		for name, s := range u.Plan.Services {
+			b.wanted.set(name, s, b.stale)
+		}
+	} else {
+		for _, c := range u.Changes {
+			b.wanted.set(c.Name, c.New, b.stale)
+		}
+	}
+	// Reading HNS is slow, and most clusters never use the second family.
+	if b.dozing = !unknown && b.isUnused(); b.dozing {
+		return nil
+	}
+	if err := b.look(u.Plan.Capabilities, whole); err != nil {
+		return err
+	}
+	if err := b.pass(ctx); err != nil || !b.failures.wantsLook {
+		return err
+	}
+	if err := b.look(u.Plan.Capabilities, false); err != nil {
+		return err
+	}
+	return b.pass(ctx)
+}
+
+func (b *backend) isUnused() bool {
+	return !b.node.Primary && len(b.wanted.uses)+len(b.chosen)+len(b.stale.addrs)+len(b.stale.keys) == 0 && b.failures.isEmpty()
+}
+
+// pass fails only if there is no point in going on.
+func (b *backend) pass(ctx context.Context) error {
+	b.stale.addrs.addAll(maps.Keys(b.failures.addrs))
+	b.stale.keys.addAll(maps.Keys(b.failures.keys))
+
+	if err := drain(ctx, b.stale.addrs, netip.Addr.Compare, b.choose); err != nil {
+		return err
+	}
+	if err := drain(ctx, b.stale.keys, b.wanted.compareKeys, b.reconcile); err != nil {
+		return err
+	}
+	b.stale.loose.addAll(maps.Keys(b.failures.loose))
+	return drain(ctx, b.stale.loose, netip.Addr.Compare, b.prune)
+}

@@ -1,0 +1,96 @@
+package winkernel
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hns"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
+)
+
+// check stops at the first thing that the rest depends on.
+func (h *host) check(c *config.Config) (lines []proxy.Checked) {
+	need := func(subject string, err error) bool {
+		lines = append(lines, proxy.Checked{Subject: subject, Err: err, Required: true})
+		return err == nil
+	}
+	b, err := h.open(c, cluster.IPv4)
+	if err == nil {
+		err = b.readVersion()
+	}
+	if !need("HNS", err) {
+		return lines
+	}
+	lines = append(lines, features(b.version)...)
+	if _, err = b.readNetwork(); err == nil {
+		err = b.readAllEndpoints()
+	}
+	if !need("HNS network "+b.settings.NetworkName, err) {
+		return lines
+	}
+	if why := whyOneFamily(b.version, b.held.network); why != "" {
+		lines = append(lines, proxy.Checked{Subject: "both IP families", Err: errors.New(why)})
+	}
+	if b.held.network.Overlay {
+		lines = append(lines, b.checkSourceVIP(c.NodeIPs))
+	}
+	if b.findRoot(); b.settings.ForwardHealthCheckVIP {
+		line := proxy.Checked{Subject: "root endpoint " + b.settings.RootEndpoint}
+		if b.root == "" {
+			line.Err = errors.New("the network has none of that name, so health checks are not forwarded; set --root-hnsendpoint-name")
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func features(v hns.Version) (lines []proxy.Checked) {
+	for _, f := range []struct {
+		name, otherwise string
+		present         bool
+	}{
+		{"direct server return", "externalTrafficPolicy Local is served as Cluster", v.HasDirectReturn()},
+		{"session affinity", "Services are served without it", v.HasAffinity()},
+		{"updates in place", "a load balancer is deleted and created when its endpoints change", v.HasUpdate()},
+	} {
+		line := proxy.Checked{Subject: f.name}
+		if !f.present {
+			line.Err = fmt.Errorf("HNS %s lacks it, so %s", v, f.otherwise)
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// checkSourceVIP says whether the CNI keeps its side. The node's address is
+// known only if it is a setting.
+func (b *backend) checkSourceVIP(nodeIPs []netip.Addr) proxy.Checked {
+	if len(nodeIPs) > 0 {
+		b.family, b.node.NodeIP = cluster.FamilyOf(nodeIPs[0]), nodeIPs[0]
+	}
+	if err := b.checkOverlayNode(); err != nil && !errors.As(err, new(waiting)) {
+		return proxy.Checked{Subject: "overlay network", Err: err, Required: true}
+	}
+	if given := b.settings.SourceVIP; given.IsValid() {
+		return proxy.Checked{Subject: fmt.Sprintf("source VIP %s, from --source-vip", given)}
+	}
+	addr, e := b.namedSourceVIP()
+	if e == nil && len(nodeIPs) == 0 {
+		b.family = cluster.IPv6
+		addr, e = b.namedSourceVIP()
+	}
+	if e == nil {
+		return proxy.Checked{Subject: "source VIP", Err: errors.New(
+			"the CNI has reserved none, so the proxy will ask HNS for an address that a pod may be given too; " + sourceVIPRemedy)}
+	}
+	line := proxy.Checked{Subject: fmt.Sprintf("source VIP %s, from the HNS endpoint %s", addr, e.Name)}
+	if e.Name == sourceVIPNames[0] && !e.Remote && slices.Contains(slices.Collect(maps.Values(b.macs)), e.MAC) {
+		line.Err = errors.New("it has the host's MAC, as one that the proxy made itself does; make sure that the CNI gives that address to no pod")
+	}
+	return line
+}

@@ -1,0 +1,47 @@
+package winkernel
+
+import (
+	"context"
+	"errors"
+
+	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hns"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
+
+// cleanup is a start on a cluster that has no Service.
+func (h *host) cleanup(c *config.Config) error {
+	unchecked := *c
+	unchecked.WinKernel.EnableDSR = false
+	for _, family := range []cluster.Family{cluster.IPv4, cluster.IPv6} {
+		b, err := h.open(&unchecked, family)
+		if err == nil {
+			err = b.removeAll()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// removeAll goes on without a network, which may have left load balancers behind.
+func (b *backend) removeAll() (err error) {
+	b.held.network, err = b.hns.Network(b.settings.NetworkName)
+	if err == nil {
+		err = b.readAllEndpoints()
+	}
+	if err != nil && hns.FaultOf(err) != hns.NoNetwork {
+		return err
+	}
+	if err := b.readBalancers(); err != nil {
+		return err
+	}
+	if err := b.pass(context.Background()); err != nil {
+		return err
+	}
+	if !b.failures.isEmpty() {
+		return errors.New("HNS has refused to delete some objects, which the log names; try again")
+	}
+	return nil
+}

@@ -1,0 +1,125 @@
+package winkernel
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hns"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// demand is one family of one Service in the terms of HNS.
+type demand struct {
+	wishes []*wish
+	uses   map[netip.Addr]use
+}
+
+// wish is a load balancer whose addresses have yet to be turned into endpoints.
+type wish struct {
+	service cluster.Name
+	key     plan.Key
+	kind    kind
+	traits  hns.Traits       // but for the source VIP
+	members []netip.AddrPort // all on one port; none for a health check
+
+	// peers holds the members of every frontend of the port, which share a source VIP.
+	peers [][]netip.AddrPort
+	// A health check is answered only while the frontend that it is behind is served.
+	check, behind plan.Key
+}
+
+// use is a set of things that a Service does with an address.
+type use uint8
+
+const (
+	resident  use = 1 << iota // a slice holds it
+	here                      // and says that it is on this node
+	member                    // a frontend leads to it
+	clusterIP                 // it is the ClusterIP
+)
+
+func (u use) is(some use) bool { return u&some != 0 }
+
+func demandOf(s *plan.Service, family cluster.Family) demand {
+	if s == nil {
+		return demand{}
+	}
+	d := demand{uses: map[netip.Addr]use{}}
+	for _, r := range s.Residents {
+		if cluster.FamilyOf(r.Addr) != family {
+			continue
+		}
+		if d.uses[r.Addr] = resident; r.Local {
+			d.uses[r.Addr] |= here
+		}
+	}
+	for i := range s.Ports {
+		if port := &s.Ports[i]; port.Family == family {
+			d.addPort(s.Name, port)
+		}
+	}
+	return d
+}
+
+func (d *demand) addPort(service cluster.Name, port *plan.Port) {
+	var peers [][]netip.AddrPort
+	first := len(d.wishes)
+	for i := range port.Frontends {
+		f := &port.Frontends[i]
+		w := &wish{service: service, key: f.Key, kind: kinds[f.Kind], traits: traitsOf(port, f), members: membersOf(port, f)}
+		d.wishes = append(d.wishes, w)
+		if f.ProbePort != 0 {
+			d.wishes = append(d.wishes, w.addCheck(f.ProbePort))
+		}
+		if f.Kind == plan.ClusterIP {
+			d.uses[f.Addr] |= clusterIP
+		}
+		if !slices.ContainsFunc(peers, func(list []netip.AddrPort) bool { return slices.Equal(list, w.members) }) {
+			peers = append(peers, w.members)
+		}
+	}
+	for _, w := range d.wishes[first:] {
+		w.peers = peers
+	}
+	for _, e := range slices.Concat(peers...) {
+		d.uses[e.Addr()] |= member
+	}
+}
+
+func membersOf(port *plan.Port, f *plan.Frontend) []netip.AddrPort {
+	if list := port.Endpoints(f.Routes[plan.FromOutside].Verdict); len(list) > 0 || f.Kind != plan.LoadBalancer {
+		return list
+	}
+	return port.Lingering
+}
+
+func traitsOf(port *plan.Port, f *plan.Frontend) (t hns.Traits) {
+	if !f.Routes[plan.FromOutside].Masquerade {
+		t.Flags |= hns.DirectReturn
+	}
+	if f.Family == cluster.IPv6 {
+		t.Flags |= hns.IPv6
+	}
+	if f.Kind != plan.ClusterIP {
+		t.MappingFlags |= hns.VIPExternalIP
+	}
+	if f.Kind == plan.NodePort {
+		t.MappingFlags |= hns.LocalRoutedVIP
+	}
+	if f.KeepsDestination {
+		t.MappingFlags |= hns.UseMux | hns.PreserveDIP
+	}
+	if port.Affinity > 0 {
+		t.Distribution = hns.BySourceIP
+	}
+	return t
+}
+
+// addCheck returns the wish that leads a port of w's address to the node itself.
+func (w *wish) addCheck(port uint16) *wish {
+	w.check = plan.Key{Addr: w.key.Addr, Port: port, Protocol: cluster.TCP, Family: w.key.Family}
+	return &wish{service: w.service, key: w.check, kind: healthCheck, behind: w.key, traits: hns.Traits{
+		Flags: w.traits.Flags & hns.IPv6, MappingFlags: w.traits.MappingFlags &^ hns.VIPExternalIP,
+	}}
+}

@@ -1,0 +1,82 @@
+package hns
+
+// Client makes the calls of a Service with values. A result means nothing if
+// it comes with an error.
+type Client struct{ Service Service }
+
+// Network finds a network by its name.
+func (c Client) Network(name string) (Network, error) {
+	doc, err := c.Service.Network(name)
+	return networkOf(doc), err
+}
+
+// Endpoints lists those of one network.
+func (c Client) Endpoints(network ID) ([]Endpoint, error) {
+	return list(func() ([]EndpointDoc, error) { return c.Service.Endpoints(string(network)) }, endpointOf)
+}
+
+// EndpointIDs costs one call, however many there are.
+func (c Client) EndpointIDs(network ID) ([]ID, error) {
+	return list(func() ([]string, error) { return c.Service.EndpointIDs(string(network)) }, idOf)
+}
+
+// Endpoint looks in every network.
+func (c Client) Endpoint(id ID) (Endpoint, error) {
+	doc, err := c.Service.Endpoint(string(id))
+	return endpointOf(doc), err
+}
+
+// CreateEndpoint returns the endpoint as HNS has made it.
+func (c Client) CreateEndpoint(network ID, e Endpoint) (Endpoint, error) {
+	doc, err := c.Service.CreateEndpoint(e.doc(network))
+	return endpointOf(doc), err
+}
+
+// DeleteEndpoint succeeds if the endpoint has gone already.
+func (c Client) DeleteEndpoint(id ID) error { return remove(c.Service.DeleteEndpoint, id) }
+
+// Balancers lists those of the whole host.
+func (c Client) Balancers() ([]Balancer, error) { return list(c.Service.Balancers, balancerOf) }
+
+// CreateBalancer returns the load balancer as HNS has made it.
+func (c Client) CreateBalancer(b Balancer) (Balancer, error) {
+	doc, err := c.Service.CreateBalancer(b.doc())
+	return balancerOf(doc), err
+}
+
+// UpdateBalancer returns the load balancer as HNS now has it.
+func (c Client) UpdateBalancer(id ID, b Balancer) (Balancer, error) {
+	doc, err := c.Service.UpdateBalancer(string(id), b.doc())
+	return balancerOf(doc), err
+}
+
+// DeleteBalancer succeeds if the load balancer has gone already.
+func (c Client) DeleteBalancer(id ID) error { return remove(c.Service.DeleteBalancer, id) }
+
+// listTries bounds how often a list is read again because an object went while
+// it was read.
+const listTries = 4
+
+func list[Doc, Value any](read func() ([]Doc, error), convert func(Doc) Value) ([]Value, error) {
+	docs, err := read()
+	for try := 1; try < listTries && FaultOf(err) == NotFound; try++ {
+		docs, err = read()
+	}
+	values := make([]Value, len(docs))
+	for i, doc := range docs {
+		values[i] = convert(doc)
+	}
+	return values, err
+}
+
+// remove tries twice, since Windows Server 2019 fails a delete now and then for no reason.
+func remove(call func(string) error, id ID) error {
+	err := call(string(id))
+	if fault := FaultOf(err); err != nil && fault != NotFound && fault != Down {
+		err = call(string(id))
+	}
+	if FaultOf(err) == NotFound {
+		return nil
+	}
+	return err
+}

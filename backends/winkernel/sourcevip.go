@@ -1,0 +1,139 @@
+package winkernel
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hns"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// On an overlay network a masqueraded packet needs a source in this node's pod
+// range, or the reply would not come back through the tunnel. That is the source
+// VIP. Only the CNI can keep it from being given to a pod.
+
+// sourceVIPNames are those that CNIs give its endpoint, in lower case and in the
+// order in which they are tried. CNIs depend on them.
+var sourceVIPNames = []string{"sourcevip", "source_vip", "calico_ep"}
+
+// cniPatience is how long a CNI is given to make that endpoint.
+const cniPatience = 10 * time.Second
+
+type sourceVIP struct {
+	addr    netip.Addr // zero on a bridge network
+	missing time.Time  // since when; zero while there is one
+}
+
+func (b *backend) findSourceVIP() error {
+	addr, origin, err := b.obtainSourceVIP()
+	if err != nil {
+		return err
+	}
+	if addr != b.source.addr {
+		b.stale.keys.addAll(maps.Keys(b.wanted.wishes))
+		if addr.IsValid() {
+			klog.InfoS("Using a source VIP", "address", addr, "from", origin)
+		}
+	}
+	b.source = sourceVIP{addr: addr}
+	return nil
+}
+
+func (b *backend) obtainSourceVIP() (addr netip.Addr, origin string, err error) {
+	if !b.held.network.Overlay || !b.node.Primary {
+		return netip.Addr{}, "", nil
+	}
+	if err := b.checkOverlayNode(); err != nil {
+		return netip.Addr{}, "", err
+	}
+	if addr = b.settings.SourceVIP; addr.IsValid() {
+		if len(b.held.at[addr]) == 0 {
+			_, err = b.createSourceVIP([]netip.Addr{addr})
+		}
+		return addr, "--source-vip", err
+	}
+	if addr, e := b.namedSourceVIP(); e != nil {
+		return addr, "the HNS endpoint " + e.Name, nil
+	}
+	addr, err = b.improviseSourceVIP()
+	return addr, "a new HNS endpoint", err
+}
+
+func (b *backend) checkOverlayNode() error {
+	ip, given := b.node.NodeIP, b.settings.SourceVIP
+	switch _, isHosts := b.macs[ip]; {
+	case b.badSourceVIP != "":
+		return unfit("--source-vip is %.80q, which is not the address of a host; correct it, or remove it", b.badSourceVIP)
+	case !ip.IsValid():
+		return waiting{errors.New("an overlay network needs this node's address, and the Node is missing or has none; check the node's name")}
+	case !isHosts:
+		return unfit("no interface of this host has the node's address, %s, and an overlay network needs its MAC; correct the Node's address", ip)
+	case given.IsValid() && cluster.FamilyOf(given) != b.family:
+		return unfit("--source-vip is %s, but the overlay network carries %s; give an address of this node's pod range", given, b.family)
+	}
+	return nil
+}
+
+// namedSourceVIP returns nil if there is no endpoint for it.
+func (b *backend) namedSourceVIP() (addr netip.Addr, holder *endpoint) {
+	for _, wanted := range sourceVIPNames {
+		for _, e := range b.held.named[wanted] {
+			if own := b.addrOf(e.Endpoint); own.IsValid() && (!addr.IsValid() || own.Less(addr)) {
+				addr, holder = own, e
+			}
+		}
+		if addr.IsValid() {
+			break
+		}
+	}
+	return addr, holder
+}
+
+func (b *backend) addrOf(e hns.Endpoint) netip.Addr {
+	if i := slices.IndexFunc(e.Addrs, func(a netip.Addr) bool { return cluster.FamilyOf(a) == b.family }); i >= 0 {
+		return e.Addrs[i]
+	}
+	return netip.Addr{}
+}
+
+const sourceVIPRemedy = "have the CNI make an HNS endpoint named sourcevip, or give --source-vip"
+
+// improviseSourceVIP lets HNS pick an address, once the CNI has had its time.
+func (b *backend) improviseSourceVIP() (netip.Addr, error) {
+	if b.source.missing.IsZero() {
+		b.source.missing = time.Now()
+	}
+	if time.Since(b.source.missing) < cniPatience {
+		return netip.Addr{}, waiting{fmt.Errorf("the overlay network has no source VIP, and the proxy will make one after %s; %s", cniPatience, sourceVIPRemedy)}
+	}
+	if len(b.held.named[sourceVIPNames[0]]) == 0 { // another would fare no better
+		addr, err := b.createSourceVIP(nil)
+		if addr.IsValid() {
+			klog.Warningf("HNS has picked %s as the source VIP. The CNI does not know that, and may give it to a pod; %s", addr, sourceVIPRemedy)
+		}
+		if addr.IsValid() || err != nil {
+			return addr, err
+		}
+	}
+	return netip.Addr{}, fmt.Errorf("the HNS endpoint sourcevip has no %s address; delete it and %s", b.family, sourceVIPRemedy)
+}
+
+func (b *backend) createSourceVIP(addrs []netip.Addr) (netip.Addr, error) {
+	made, err := b.hns.CreateEndpoint(b.held.network.ID, hns.Endpoint{Name: sourceVIPNames[0], Addrs: addrs, MAC: b.macs[b.node.NodeIP]})
+	if err != nil {
+		return netip.Addr{}, fmt.Errorf("cannot create an HNS endpoint for the source VIP: %w; %s", err, sourceVIPRemedy)
+	}
+	return b.addrOf(b.noteEndpoint(made).Endpoint), nil
+}
+
+// holdsSourceVIP is true even of a remote endpoint that nothing lists, as Calico's is.
+func (b *backend) holdsSourceVIP(e *endpoint) bool {
+	return b.held.network.Overlay && (slices.Contains(sourceVIPNames, strings.ToLower(e.Name)) || slices.Contains(e.Addrs, b.settings.SourceVIP))
+}

@@ -1,0 +1,105 @@
+package winkernel
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// wanted indexes one family of the plan by frontend and by address.
+type wanted struct {
+	family   cluster.Family
+	services map[cluster.Name]demand
+	wishes   map[plan.Key][]*wish // several only for a health check; the first has the best claim
+	uses     map[netip.Addr]map[cluster.Name]use
+}
+
+func newWanted(family cluster.Family) wanted {
+	return wanted{family, map[cluster.Name]demand{}, map[plan.Key][]*wish{}, map[netip.Addr]map[cluster.Name]use{}}
+}
+
+// set replaces one Service, which is nil if it has gone, and marks what that touches.
+func (w wanted) set(name cluster.Name, s *plan.Service, marks stale) {
+	old, now := w.services[name], demandOf(s, w.family)
+	if w.services[name] = now; len(now.wishes)+len(now.uses) == 0 {
+		delete(w.services, name)
+	}
+	for _, gone := range old.wishes {
+		marks.keys.add(gone.key)
+		removeFrom(w.wishes, gone.key, gone)
+	}
+	for _, wish := range now.wishes {
+		marks.keys.add(wish.key)
+		rank, _ := slices.BinarySearchFunc(w.wishes[wish.key], wish, compareWishes)
+		w.wishes[wish.key] = slices.Insert(w.wishes[wish.key], rank, wish)
+	}
+	for addr := range old.uses {
+		if now.uses[addr] == 0 {
+			marks.addrs.add(addr)
+			if delete(w.uses[addr], name); len(w.uses[addr]) == 0 {
+				delete(w.uses, addr)
+			}
+		}
+	}
+	for addr, u := range now.uses {
+		if w.uses[addr] == nil {
+			w.uses[addr] = map[cluster.Name]use{}
+		}
+		if w.uses[addr][name] = u; old.uses[addr] != u {
+			marks.addrs.add(addr)
+		}
+	}
+}
+
+// useOf sums up what all Services do with an address.
+func (w wanted) useOf(addr netip.Addr) (all use) {
+	for _, u := range w.uses[addr] {
+		all |= u
+	}
+	return all
+}
+
+// markUsers marks the frontends of the Services that send traffic to an address.
+func (w wanted) markUsers(addr netip.Addr, keys set[plan.Key]) {
+	for name, u := range w.uses[addr] {
+		if u.is(member) {
+			for _, wish := range w.services[name].wishes {
+				keys.add(wish.key)
+			}
+		}
+	}
+}
+
+// compareWishes puts a Service's own port before a health check. Those have no
+// behind, and the zero Key sorts first.
+func compareWishes(a, b *wish) int { return compareKeys(a.behind, b.behind) }
+
+// isCheck is false if a Service has that port itself.
+func (w wanted) isCheck(key plan.Key) bool {
+	return len(w.wishes[key]) > 0 && w.wishes[key][0].kind == healthCheck
+}
+
+// compareKeys puts health checks last, since each follows another frontend.
+func (w wanted) compareKeys(a, b plan.Key) int {
+	rank := func(k plan.Key) int {
+		if w.isCheck(k) {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(rank(a), rank(b)), compareKeys(a, b))
+}
+
+func compareKeys(a, b plan.Key) int {
+	return cmp.Or(a.Addr.Compare(b.Addr), cmp.Compare(a.Port, b.Port), cmp.Compare(a.Protocol, b.Protocol))
+}
+
+// removeFrom takes an item out of one list of an index.
+func removeFrom[K, V comparable](index map[K][]V, key K, item V) {
+	if index[key] = slices.DeleteFunc(index[key], func(v V) bool { return v == item }); len(index[key]) == 0 {
+		delete(index, key)
+	}
+}

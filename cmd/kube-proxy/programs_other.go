@@ -1,5 +1,0 @@
-//go:build !linux
-
-package main
-
-var programs = map[string]program{}
