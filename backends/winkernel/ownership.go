@@ -85,6 +85,7 @@ func (b *backend) readBalancers() error {
 	}
 	clear(b.failures.doubtful)
 	b.stale.keys.addAll(maps.Keys(b.wanted.wishes))
+	b.stale.loose.addAll(maps.Keys(b.held.at))
 	if b.unswept.has(b.family) {
 		return b.claimLeftovers()
 	}

@@ -34,7 +34,6 @@ const (
 type HNS struct {
 	mu         sync.Mutex
 	state      State
-	made       int // objects, ever
 	calls      []Call
 	violations []string
 	intercept  func(Call) Outcome
@@ -47,6 +46,7 @@ type State struct {
 	Networks  map[string]hns.NetworkDoc
 	Endpoints map[string]hns.EndpointDoc
 	Balancers map[string]hns.BalancerDoc
+	Made      uint32 // objects, ever
 
 	// These stand for what is not known of Windows.
 	RefusesTwins bool                   // two remote endpoints cannot have one address
@@ -119,19 +119,19 @@ func (h *HNS) Violations() (all []string) {
 
 // AddNetwork does what a CNI would, and returns the ID.
 func (h *HNS) AddNetwork(doc hns.NetworkDoc) string {
-	h.Edit(func(s *State) { doc.ID = h.newID(); s.Networks[doc.ID] = doc })
+	h.Edit(func(s *State) { doc.ID = s.newID(); s.Networks[doc.ID] = doc })
 	return doc.ID
 }
 
 // AddEndpoint checks nothing, and returns the ID.
 func (h *HNS) AddEndpoint(doc hns.EndpointDoc) string {
-	h.Edit(func(s *State) { doc.ID = h.newID(); s.Endpoints[doc.ID] = doc })
+	h.Edit(func(s *State) { doc.ID = s.newID(); s.Endpoints[doc.ID] = doc })
 	return doc.ID
 }
 
 // AddBalancer checks nothing, and returns the ID.
 func (h *HNS) AddBalancer(doc hns.BalancerDoc) string {
-	h.Edit(func(s *State) { doc.ID = h.newID(); s.Balancers[doc.ID] = doc })
+	h.Edit(func(s *State) { doc.ID = s.newID(); s.Balancers[doc.ID] = doc })
 	return doc.ID
 }
 
@@ -147,9 +147,9 @@ func (h *HNS) Remove(id string) {
 }
 
 // newID gives IDs whose order is not that of their making.
-func (h *HNS) newID() string {
-	h.made++
-	return fmt.Sprintf("%08X-ABCD-4EF0-8ABC-%012X", uint32(h.made)*0x9e3779b1, h.made)
+func (s *State) newID() string {
+	s.Made++
+	return fmt.Sprintf("%08X-ABCD-4EF0-8ABC-%012X", s.Made*0x9e3779b1, s.Made)
 }
 
 // call runs act under the lock, unless the call is to fail first.

@@ -35,7 +35,7 @@ func (h *HNS) CreateEndpoint(doc hns.EndpointDoc) (made hns.EndpointDoc, err err
 				return AlreadyExists
 			}
 		}
-		if doc.ID = h.newID(); len(doc.IPConfigurations) == 0 && !s.LeavesNoIP {
+		if doc.ID = s.newID(); len(doc.IPConfigurations) == 0 && !s.LeavesNoIP {
 			doc.IPConfigurations = []hns.IPConfig{{IPAddress: PickedAddr}}
 		}
 		s.Endpoints[doc.ID] = doc
@@ -98,7 +98,7 @@ func (h *HNS) CreateBalancer(doc hns.BalancerDoc) (made hns.BalancerDoc, err err
 				return AlreadyExists
 			}
 		}
-		doc.ID = h.newID()
+		doc.ID = s.newID()
 		s.Balancers[doc.ID] = doc
 		made, _ = s.balancer(doc.ID)
 		return nil

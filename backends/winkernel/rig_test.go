@@ -1,0 +1,264 @@
+package winkernel
+
+import (
+	"errors"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"k8s.io/klog/v2"
+	"k8s.io/klog/v2/textlogger"
+
+	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hns"
+	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hnssim"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/cluster/clustertest"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
+)
+
+// This node is 192.168.0.11, with the pods 10.244.1.0/24.
+const (
+	nodeIP  = "192.168.0.11"
+	hostMAC = "00-15-5d-00-00-0b"
+)
+
+var (
+	server2019 = hns.Version{Major: 9, Minor: 3}
+	server2022 = hns.Version{Major: 13, Minor: 3}
+	server2025 = hns.Version{Major: 15, Minor: 4}
+	newest     = hns.Version{Major: 15, Minor: 5}
+
+	families = []cluster.Family{cluster.IPv4, cluster.IPv6}
+)
+
+// rig drives a planner and both backends as the sync loop does, on a fake clock.
+type rig struct {
+	*testing.T
+	*hnssim.HNS
+	network string // its ID
+	config  *config.Config
+	macs    map[netip.Addr]hns.MAC
+	around  cluster.Surroundings
+	states  map[cluster.Name]cluster.ServiceState
+	log     strings.Builder
+
+	planner *plan.Planner
+	lanes   []*lane
+	audit   time.Time
+}
+
+type lane struct {
+	proxy.Backend
+	err error // of the last sync
+	due time.Time
+}
+
+var errNotYet = errors.New("not synced yet")
+
+// onHost has no network yet.
+func onHost(t *testing.T, version hns.Version, test func(*rig)) {
+	synctest.Test(t, func(t *testing.T) {
+		r := &rig{T: t, HNS: hnssim.New(version), config: config.Default(), states: map[cluster.Name]cluster.ServiceState{}}
+		r.config.WinKernel.NetworkName = "pods"
+		r.around.Node.IPs = addrs(nodeIP)
+		r.macs = map[netip.Addr]hns.MAC{netip.MustParseAddr(nodeIP): {0, 0x15, 0x5d, 0, 0, 0x0b}}
+		klog.SetLogger(textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(&r.log))))
+		defer klog.ClearLogger()
+		test(r)
+		if all := r.Violations(); len(all) > 0 {
+			t.Errorf("HNS got requests that it must never get: %q", all)
+		}
+	})
+}
+
+func onBridge(t *testing.T, version hns.Version, test func(*rig)) {
+	onHost(t, version, func(r *rig) {
+		r.addNetwork("L2Bridge")
+		test(r)
+	})
+}
+
+// onOverlay has the source VIP 10.244.1.2, and routes to two other nodes.
+func onOverlay(t *testing.T, test func(*rig)) {
+	onHost(t, newest, func(r *rig) {
+		r.addNetwork("OVERLAY", hnssim.Route("10.244.2.0/24", "192.168.0.12"), hnssim.Route("10.244.3.0/24", "192.168.0.13"))
+		r.local("sourcevip", "10.244.1.2")
+		test(r)
+	})
+}
+
+func (r *rig) addNetwork(kind string, routes ...hns.Policy) {
+	r.network = r.AddNetwork(hns.NetworkDoc{Name: "pods", Type: kind, Policies: routes})
+}
+
+func (r *rig) setRoutes(routes ...hns.Policy) {
+	r.Edit(func(s *hnssim.State) {
+		n := s.Networks[r.network]
+		n.Policies = routes
+		s.Networks[r.network] = n
+	})
+}
+
+func (r *rig) local(name string, addrs ...string) (id string) {
+	return r.AddEndpoint(hnssim.Local(r.network, name, addrs...))
+}
+
+func (r *rig) remote(addr, mac, provider string) (id string) {
+	return r.AddEndpoint(hnssim.Remote(r.network, "Ethernet", addr, mac, provider))
+}
+
+func (r *rig) setDown(down bool) { r.Edit(func(s *hnssim.State) { s.Down = down }) }
+
+// fail makes the next n calls that start with the given words fail, or all if n is negative.
+func (r *rig) fail(words string, code hns.Code, n int) {
+	r.Intercept(func(c hnssim.Call) (o hnssim.Outcome) {
+		if n != 0 && strings.HasPrefix(c.String(), words) {
+			n, o.Code = n-1, code
+		}
+		return o
+	})
+}
+
+func (r *rig) driver() proxy.Driver {
+	return (&host{
+		connect:  func() (hns.Service, error) { return r.HNS, nil },
+		readMACs: func() (map[netip.Addr]hns.MAC, error) { return maps.Clone(r.macs), nil },
+	}).driver()
+}
+
+// start begins a new process, on the cluster as it is with these changes.
+func (r *rig) start(changes ...*service) {
+	r.Helper()
+	driver, c := r.driver(), r.config
+	r.planner = plan.NewPlanner(plan.Options{
+		NodeName: clustertest.Node, Families: families, Capabilities: driver.Capabilities,
+		ExternalIPs:  []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")},
+		DirectReturn: c.WinKernel.EnableDSR, ForwardProbes: c.WinKernel.ForwardHealthCheckVIP, ProbePort: c.HealthAddress.Port(),
+	})
+	r.lanes, r.audit = nil, time.Now().Add(c.SyncPeriod)
+	for _, family := range families {
+		b, err := driver.Open(c, family)
+		if err != nil {
+			r.Fatal(err)
+		}
+		r.lanes = append(r.lanes, &lane{Backend: b, err: errNotYet})
+	}
+	r.remember(statesOf(changes))
+	r.sync(slices.Collect(maps.Values(r.states)), false)
+}
+
+func (r *rig) remember(states []cluster.ServiceState) {
+	for _, s := range states {
+		r.states[s.Name] = s
+	}
+}
+
+// change makes one batch of changes, and forgets the calls before it.
+func (r *rig) change(changes ...*service) {
+	r.Calls()
+	r.remember(statesOf(changes))
+	r.sync(statesOf(changes), false)
+}
+
+func (r *rig) sync(states []cluster.ServiceState, verify bool) {
+	u := proxy.Update{Changes: r.planner.Apply(cluster.Changes{Services: states, Surroundings: r.around}), Plan: r.planner.Plan(), Verify: verify}
+	replan := false
+	for _, l := range r.lanes {
+		u.Full = l.err != nil
+		var again time.Duration
+		again, l.err = l.Sync(r.Context(), u)
+		if other, is := errors.AsType[proxy.CapabilityError](l.err); is {
+			r.planner.SetCapabilities(other.Actual)
+			replan = true
+		}
+		if l.due = time.Now().Add(max(again, 100*time.Millisecond)); again == 0 && l.err == nil {
+			l.due = time.Time{}
+		}
+	}
+	if replan {
+		r.sync(nil, false)
+	}
+}
+
+// wait lets time pass with no event from the cluster, and forgets the calls before it.
+func (r *rig) wait(d time.Duration) {
+	r.Calls()
+	for end := time.Now().Add(d); ; {
+		next := earliest(r.audit, r.lanes[0].due, r.lanes[1].due)
+		if next.After(end) {
+			time.Sleep(time.Until(end))
+			return
+		}
+		time.Sleep(time.Until(next))
+		verify := !r.audit.After(next)
+		if verify {
+			r.audit = r.audit.Add(r.config.SyncPeriod)
+		}
+		r.sync(nil, verify)
+	}
+}
+
+func (r *rig) same(what string, got, want []string) {
+	r.Helper()
+	if !slices.Equal(got, want) {
+		r.Errorf("got the %s\n\t%s\nwant\n\t%s", what, strings.Join(got, "\n\t"), strings.Join(want, "\n\t"))
+	}
+}
+
+// hasBalancers also checks that the last sync has succeeded.
+func (r *rig) hasBalancers(want ...string) {
+	r.Helper()
+	if err := errors.Join(r.lanes[0].err, r.lanes[1].err); err != nil {
+		r.Error(err)
+	}
+	r.same("load balancers", r.State().DescribeBalancers(), slices.Sorted(slices.Values(want)))
+}
+
+func (r *rig) hasRemotes(want ...string) {
+	r.Helper()
+	r.same("remote endpoints", r.State().DescribeRemotes(), slices.Sorted(slices.Values(want)))
+}
+
+// wrote checks the writes since the last start, change or wait began, in their order.
+func (r *rig) wrote(want ...string) {
+	r.Helper()
+	r.same("writes", r.writes(), want)
+}
+
+func (r *rig) writes() (all []string) {
+	for _, c := range r.Calls() {
+		if c.Writes() {
+			all = append(all, c.String())
+		}
+	}
+	return all
+}
+
+func (r *rig) fails(text string) {
+	r.Helper()
+	if err := errors.Join(r.lanes[0].err, r.lanes[1].err); err == nil || !strings.Contains(err.Error(), text) {
+		r.Errorf("the sync gave %v, want %q", err, text)
+	}
+}
+
+func (r *rig) logged(text string, times int) {
+	r.Helper()
+	if got := strings.Count(r.log.String(), text); got != times {
+		r.Errorf("%q is in the log %d times, want %d:\n%s", text, got, times, &r.log)
+	}
+}
+
+// hasTCPBalancers leaves out those of other protocols.
+func (r *rig) hasTCPBalancers(want ...string) {
+	r.Helper()
+	got := slices.DeleteFunc(r.State().DescribeBalancers(), func(line string) bool { return !strings.Contains(line, "/6 ") })
+	r.same("load balancers", got, want)
+}
+
+func (r *rig) setVersion(v hns.Version) { r.Edit(func(s *hnssim.State) { s.Version = v }) }
