@@ -157,7 +157,7 @@ func (h *history) loseSome(ids []string) {
 func (h *history) outage() {
 	h.setDown(true)
 	h.wait(h.config.SyncPeriod)
-	h.Edit(func(s *hnssim.State) { *s, s.Made = h.saved.Clone(), s.Made })
+	h.Edit(func(s *hnssim.State) { s.Restore(h.saved) })
 	h.network = slices.Collect(maps.Keys(h.saved.Networks))[0]
 }
 

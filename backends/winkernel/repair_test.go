@@ -94,7 +94,8 @@ func TestOutageOfHNS(t *testing.T) {
 				r.fails("HNS does not answer")
 
 				r.Edit(func(s *hnssim.State) {
-					*s, s.Version, s.Made = old.Clone(), newest, s.Made
+					s.Restore(old)
+					s.Version = newest
 					for _, id := range slices.Sorted(maps.Keys(s.Balancers))[min(keeps, len(s.Balancers)):] {
 						delete(s.Balancers, id)
 					}

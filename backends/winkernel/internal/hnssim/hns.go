@@ -46,7 +46,7 @@ type State struct {
 	Networks  map[string]hns.NetworkDoc
 	Endpoints map[string]hns.EndpointDoc
 	Balancers map[string]hns.BalancerDoc
-	Made      uint32 // objects, ever
+	made      uint32 // objects, ever
 
 	// These stand for what is not known of Windows.
 	RefusesTwins bool                   // two remote endpoints cannot have one address
@@ -59,6 +59,12 @@ type State struct {
 func (s State) Clone() State {
 	s.Networks, s.Endpoints, s.Balancers = maps.Clone(s.Networks), maps.Clone(s.Endpoints), maps.Clone(s.Balancers)
 	return s
+}
+
+// Restore brings HNS up with what it held before.
+func (s *State) Restore(old State) {
+	old.made = s.made
+	*s = old.Clone()
 }
 
 // Call is one call that has been made.
@@ -148,8 +154,8 @@ func (h *HNS) Remove(id string) {
 
 // newID gives IDs whose order is not that of their making.
 func (s *State) newID() string {
-	s.Made++
-	return fmt.Sprintf("%08X-ABCD-4EF0-8ABC-%012X", s.Made*0x9e3779b1, s.Made)
+	s.made++
+	return fmt.Sprintf("%08X-ABCD-4EF0-8ABC-%012X", s.made*0x9e3779b1, s.made)
 }
 
 // call runs act under the lock, unless the call is to fail first.

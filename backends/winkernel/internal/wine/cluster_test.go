@@ -1,0 +1,120 @@
+//go:build linux
+
+package wine
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hnssim"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+// cluster is an overlay node of a real API server.
+type cluster struct {
+	*node
+	api *testbed.APIServer
+}
+
+func (c cluster) apply(path, object string) {
+	c.Helper()
+	_, err := c.api.Do(http.MethodPatch, path, []byte(object))
+	c.must(err)
+}
+
+func (c cluster) setWeb(endpoints ...string) {
+	c.Helper()
+	objects := service("web", "type: LoadBalancer, allocateLoadBalancerNodePorts: false, loadBalancerSourceRanges: [192.0.2.0/24], "+webSpec, endpoints...)
+	c.apply("/api/v1/namespaces/default/services/web", objects[0])
+	c.apply("/apis/discovery.k8s.io/v1/namespaces/default/endpointslices/web-ipv4", objects[1])
+}
+
+// follows checks that the proxy that is running sees a change of the cluster.
+func (c cluster) follows(addr string) {
+	c.Helper()
+	c.setWeb(addr)
+	c.hasBalancers(webKey + " to 8080 [" + addr + "] source=10.244.1.2")
+}
+
+// mount puts the proxy's credentials where a pod has them, under a root.
+func (c cluster) mount(root string) {
+	c.Helper()
+	authority, err := os.ReadFile(filepath.Join(filepath.Dir(c.api.Kubeconfig()), "apiserver.crt"))
+	c.must(err)
+	c.write(root+account+"ca.crt", string(authority))
+	c.write(root+account+"token", "proxy")
+}
+
+const account = "/var/run/secrets/kubernetes.io/serviceaccount/"
+
+func TestWithAnAPIServer(t *testing.T) {
+	testbed.Require(t, testbed.FindAPIServer())
+	api, err := testbed.StartAPIServer()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer api.Close()
+	cut, err := api.Link(host)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer cut()
+	for name, test := range map[string]func(cluster){"old flags": withOldFlags, "kubeadm's files": withKubeadmsFiles, "the pod's account": withThePodsAccount} {
+		t.Run(name, func(t *testing.T) {
+			c := cluster{newNode(t, newest, "Overlay", hnssim.Route("10.244.2.0/24", "192.168.0.12")), api}
+			c.apply("/api/v1/nodes/win", "{apiVersion: v1, kind: Node, metadata: {name: win}}")
+			c.apply("/api/v1/nodes/win/status", "{apiVersion: v1, kind: Node, metadata: {name: win}, status: {addresses: [{type: InternalIP, address: "+nodeIP+"}]}}")
+			c.setWeb()
+			test(c)
+		})
+	}
+}
+
+func withOldFlags(c cluster) {
+	c.env = []string{"KUBE_NETWORK=pods"}
+	p := c.start(plain, "--hostname-override=WIN", "--proxy-mode=kernelspace", "--feature-gates=WinOverlay=true,WinDSR=true", "--source-vip=10.244.1.2",
+		"--kubeconfig=Z:"+c.api.Kubeconfig(), "--masquerade-all", "--cluster-cidr=10.244.0.0/16", "--nodeport-addresses=127.0.0.0/8", "--conntrack-min=5", "--iptables-min-sync-period=0")
+	c.follows("10.244.2.5")
+	c.follows("10.244.2.6")
+	c.hasRemotes("10.244.2.6 02-11-0a-f4-02-06 via=192.168.0.12", "10.96.0.1 "+hostMAC+" via="+nodeIP, "10.96.0.10 "+hostMAC+" via="+nodeIP)
+	c.serves(health+"/healthz", http.StatusOK, `"nodeEligible":true`)
+	c.serves(metrics+"/configz", http.StatusOK, `"sourceVip":"10.244.1.2"`)
+	c.await(func() error {
+		events, err := c.api.Do(http.MethodGet, "/api/v1/namespaces/default/events", nil)
+		return errorIf(err != nil || !strings.Contains(string(events), "loadBalancerSourceRanges is not enforced"), "no event warns of the source ranges (%v)", err)
+	})
+	if c.stop(p); strings.Count(p.Log(), "is not enforced") != 1 || strings.Count(p.Log(), "Serving only the primary IP family") != 1 {
+		c.Error("the log does not have each warning once")
+	}
+}
+
+func withKubeadmsFiles(c cluster) {
+	const root = "hpc/1234"
+	c.AddEndpoint(hnssim.Local(c.network, "sourcevip", "10.244.1.2"))
+	c.mount(root)
+	c.write(root+"/var/lib/kube-proxy/config.conf", `apiVersion: kubeproxy.config.k8s.io/v1alpha1
+kind: KubeProxyConfiguration
+clientConnection: {kubeconfig: /var/lib/kube-proxy/kubeconfig.conf}
+winkernel: {networkName: pods}`)
+	c.write(root+"/var/lib/kube-proxy/kubeconfig.conf", `apiVersion: v1
+kind: Config
+current-context: default
+contexts: [{name: default, context: {cluster: default, user: default}}]
+clusters: [{name: default, cluster: {server: "`+c.api.URL()+`", certificate-authority: `+account+`ca.crt}}]
+users: [{name: default, user: {tokenFile: `+account+`token}}]`)
+	c.env = []string{`CONTAINER_SANDBOX_MOUNT_POINT=C:\hpc\1234`}
+	c.start(plain, "--config=/var/lib/kube-proxy/config.conf", "--hostname-override=win")
+	c.follows("10.244.2.5")
+}
+
+func withThePodsAccount(c cluster) {
+	c.AddEndpoint(hnssim.Local(c.network, "sourcevip", "10.244.1.2"))
+	c.mount("hpc")
+	c.write("hpc/etc/kube-proxy/config.yaml", "apiVersion: kube-proxy.kubeproxy.github.io/v1\nkind: WinKernelConfiguration\nnetworkName: pods\napiServer: "+c.api.URL())
+	c.env = []string{`CONTAINER_SANDBOX_MOUNT_POINT=C:\hpc\`, "NODE_NAME=win", "KUBERNETES_SERVICE_HOST=10.96.0.1", "KUBERNETES_SERVICE_PORT=443"}
+	c.start(plain, modern, "--config=/etc/kube-proxy/config.yaml")
+	c.follows("10.244.2.5")
+}
