@@ -7,11 +7,15 @@ RACE ?= $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 
-.PHONY: build demo test test-guest test-upstream bench lint clean
+.PHONY: build image demo test test-guest test-upstream bench lint clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-X main.stamp=$(VERSION)' -o bin/kube-proxy ./cmd/kube-proxy
 	@bin/kube-proxy install-links bin
+
+image:
+	GOOS=windows GOARCH=amd64 CGO_ENABLED=0 go build -trimpath -ldflags '-s -X main.stamp=$(VERSION)' -o dist/kube-proxy.exe ./cmd/kube-proxy
+	go run ./images -windows dist/kube-proxy.exe -o dist/kube-proxy.oci.tar
 
 demo: build
 	@CGO_ENABLED=0 go build -o .tools/demo ./shared/testbed/demo
@@ -41,7 +45,7 @@ bench:
 
 lint:
 	@.ci/tools golangci-lint
-	@unformatted=$$(gofmt -l cmd backends shared legacy) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
+	@unformatted=$$(gofmt -l cmd backends shared legacy images) && test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
 	go mod tidy -diff
 	GOOS=linux go vet ./...
 	GOOS=windows go vet ./...
@@ -49,4 +53,4 @@ lint:
 	GOOS=windows .tools/bin/golangci-lint run
 
 clean:
-	rm -rf bin .tools
+	rm -rf bin dist .tools

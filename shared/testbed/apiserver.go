@@ -97,7 +97,7 @@ func (s *APIServer) start() error {
 	}
 	err := s.run("kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--cert-dir="+s.dir,
 		"--bind-address=127.0.0.1", "--advertise-address="+LAN.At(1).V4.String(), "--endpoint-reconciler-type=none",
-		"--service-cluster-ip-range="+Services.String(), "--token-auth-file="+s.path("tokens"), "--authorization-mode=RBAC",
+		"--service-cluster-ip-range="+Services.String(), "--token-auth-file="+s.path("tokens"), "--authorization-mode=RBAC", "--allow-privileged",
 		"--service-account-issuer=https://"+apiAddress,
 		"--service-account-key-file="+s.path("accounts.key"), "--service-account-signing-key-file="+s.path("accounts.key"))
 	if err != nil {

@@ -3,11 +3,15 @@
 package wine
 
 import (
+	"encoding/json"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hnssim"
 	"github.com/kubeproxy/kube-proxy/shared/testbed"
@@ -62,7 +66,7 @@ func TestWithAnAPIServer(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer cut()
-	for name, test := range map[string]func(cluster){"old flags": withOldFlags, "kubeadm's files": withKubeadmsFiles, "the pod's account": withThePodsAccount} {
+	for name, test := range map[string]func(cluster){"old flags": withOldFlags, "kubeadm's files": withKubeadmsFiles, "our manifest": withOurManifest} {
 		t.Run(name, func(t *testing.T) {
 			c := cluster{newNode(t, newest, "Overlay", hnssim.Route("10.244.2.0/24", "192.168.0.12")), api}
 			c.apply("/api/v1/nodes/win", "{apiVersion: v1, kind: Node, metadata: {name: win}}")
@@ -110,11 +114,31 @@ users: [{name: default, user: {tokenFile: `+account+`token}}]`)
 	c.follows("10.244.2.5")
 }
 
-func withThePodsAccount(c cluster) {
+// withOurManifest runs the pod's command as the runtime may, through cmd.
+func withOurManifest(c cluster) {
+	text, err := os.ReadFile("../../../../images/winkernel/daemonset.yaml")
+	c.must(err)
+	filled := strings.NewReplacer("https://192.0.2.10:6443", c.api.URL(), "cbr0", "pods").Replace(string(text))
+	stored, err := c.api.Do(http.MethodPatch, "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy-winkernel", []byte(filled))
+	c.must(err)
+	var set struct {
+		Spec struct{ Template corev1.PodTemplateSpec }
+	}
+	c.must(json.Unmarshal(stored, &set))
+	pod := set.Spec.Template.Spec
+	if user := pod.SecurityContext.WindowsOptions; !pod.HostNetwork || !*user.HostProcess || *user.RunAsUserName != `NT AUTHORITY\SYSTEM` {
+		c.Errorf("it is no HostProcess pod of the system's: %s", stored)
+	}
+
 	c.AddEndpoint(hnssim.Local(c.network, "sourcevip", "10.244.1.2"))
 	c.mount("hpc")
-	c.write("hpc/etc/kube-proxy/config.yaml", "apiVersion: kube-proxy.kubeproxy.github.io/v1\nkind: WinKernelConfiguration\nnetworkName: pods\napiServer: "+c.api.URL())
-	c.env = []string{`CONTAINER_SANDBOX_MOUNT_POINT=C:\hpc\`, "NODE_NAME=win", "KUBERNETES_SERVICE_HOST=10.96.0.1", "KUBERNETES_SERVICE_PORT=443"}
-	c.start(plain, modern, "--config=/etc/kube-proxy/config.yaml")
+	c.write("hpc/etc/config.yaml", "apiVersion: kube-proxy.kubeproxy.github.io/v1\nkind: WinKernelConfiguration\nmetricsAddress: 127.0.0.1:9000")
+	c.runs(0, "", plain, "install-links", `C:\hpc\kube-proxy`)
+	container := pod.Containers[0]
+	c.env = []string{`CONTAINER_SANDBOX_MOUNT_POINT=C:\hpc`, container.Env[0].Name + "=win", "KUBERNETES_SERVICE_HOST=10.96.0.1", "KUBERNETES_SERVICE_PORT=443"}
+	c.start(slices.Concat([]string{"cmd", "/c"}, container.Command, container.Args, []string{"--config=/etc/config.yaml"})...)
 	c.follows("10.244.2.5")
+	c.serves("http://127.0.0.1:9000/proxyMode", http.StatusOK, "kernelspace")
+	probe := container.ReadinessProbe.HTTPGet
+	c.serves("http://"+nodeIP+":"+probe.Port.String()+probe.Path, http.StatusOK, "")
 }

@@ -70,10 +70,14 @@ func (n *node) start(args ...string) *testbed.Process {
 	n.Helper()
 	cmd := exec.Command("wine", args...)
 	cmd.Dir, cmd.Env = drive, append(os.Environ(), n.env...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	p, err := host.Start(cmd)
 	n.must(err)
 	n.Cleanup(func() {
-		if p.Stop(syscall.SIGKILL); n.Failed() {
+		if p.Running() {
+			_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // with what cmd has started; they may have just ended
+		}
+		if p.Wait(); n.Failed() {
 			n.Logf("%s:\n%s", args, p.Log())
 		}
 	})
