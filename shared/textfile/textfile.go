@@ -38,14 +38,15 @@ func Read(path string, limit int64) ([]byte, error) {
 	if int64(raw.Len()) > limit {
 		return nil, fmt.Errorf("%s grew past the limit of %d MiB while it was read", path, limit>>20)
 	}
-	text, err := normalize(raw.Bytes())
+	text, err := Normalize(raw.Bytes())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return text, nil
 }
 
-func normalize(text []byte) ([]byte, error) {
+// Normalize does for bytes from elsewhere, such as a pipe, what Read does for a file's.
+func Normalize(text []byte) ([]byte, error) {
 	// Windows PowerShell writes UTF-16 whenever output is redirected to a file.
 	if bytes.HasPrefix(text, []byte("\xff\xfe")) || bytes.HasPrefix(text, []byte("\xfe\xff")) {
 		var err error

@@ -4,7 +4,6 @@ package document
 
 import (
 	"bytes"
-	"fmt"
 	"slices"
 )
 
@@ -30,6 +29,7 @@ type Value struct {
 	Kind   Kind
 	Line   int
 	Text   string  // the text itself, or a Number or Boolean as JSON writes it
+	Block  bool    // the Text is a YAML literal block, so its lines are those after Line
 	Items  []Value // of a List
 	Fields []Field // of a Mapping, in the order written
 }
@@ -52,6 +52,14 @@ func (v Value) Get(name string) Value {
 	return Value{}
 }
 
+// At follows a path of names, and returns a Null if it ends early.
+func (v Value) At(path ...string) Value {
+	for _, name := range path {
+		v = v.Get(name)
+	}
+	return v
+}
+
 // File is a parsed file.
 type File struct {
 	JSON      bool
@@ -66,36 +74,36 @@ type SyntaxError struct {
 
 func (e *SyntaxError) Error() string { return e.Cause }
 
-// Parse returns the documents up to the first that is broken, and then the
-// error too, which is a *SyntaxError.
+// Parse reads a configuration file. It returns the documents up to the first
+// that is broken, and then the error too, which is a *SyntaxError.
 func Parse(text []byte) (File, error) {
-	start := bytes.TrimSpace(text)
-	for _, opening := range []string{"{", "//", "/*"} {
-		if bytes.HasPrefix(start, []byte(opening)) {
-			return parseJSON(text)
-		}
+	limits := budget{maxDepth: configDepth}
+	if startsAsJSON(text) {
+		return parseJSON(text, limits)
 	}
-	return parseYAML(text)
+	return parseYAML(text, limits)
 }
 
-// The limits apply once aliases are expanded. A real file has a hundred values.
-const (
-	maxDepth  = 32
-	maxValues = 10_000
-	maxBytes  = 2 << 20
-)
-
-// budget counts what a file has used of the limits.
-type budget struct{ values, bytes int }
-
-func (b *budget) spend(line, depth, size int) error {
-	b.values++
-	b.bytes += size
-	switch {
-	case depth > maxDepth:
-		return &SyntaxError{line, fmt.Sprintf("it is nested more than %d deep", maxDepth)}
-	case b.values > maxValues || b.bytes > maxBytes:
-		return &SyntaxError{line, fmt.Sprintf("it holds more than %d values or %d MiB, counting each use of an alias", maxValues, maxBytes>>20)}
+// ParseObjects is Parse for what kubectl reads and writes. That may be far
+// larger, several JSON values in a row, or YAML that starts with a brace.
+func ParseObjects(text []byte) (File, error) {
+	limits := budget{maxDepth: objectDepth, onlyAliases: true}
+	if !startsAsJSON(text) {
+		return parseYAML(text, limits)
 	}
-	return nil
+	if file, err := readJSON(text, limits); err == nil {
+		return file, nil
+	}
+	file, err := parseJSON(text, limits)
+	if err != nil {
+		if flow, notYAML := parseYAML(text, limits); notYAML == nil {
+			return flow, nil
+		}
+	}
+	return file, err
+}
+
+func startsAsJSON(text []byte) bool {
+	start := bytes.TrimSpace(text)
+	return slices.ContainsFunc([]string{"{", "//", "/*"}, func(opening string) bool { return bytes.HasPrefix(start, []byte(opening)) })
 }

@@ -11,20 +11,29 @@ import (
 
 // parseJSON does not lean on the YAML parser, which would take a comment for
 // part of the next key and refuses some of JSON's escapes.
-func parseJSON(text []byte) (File, error) {
+func parseJSON(text []byte, limits budget) (File, error) {
 	text = withoutComments(text)
 	// The decoder's tokens come with no usable offset for an error.
 	if broken, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
 		line := 1 + bytes.Count(text[:max(broken.Offset-1, 0)], []byte("\n"))
 		return File{}, &SyntaxError{line, "it starts as JSON but is not valid JSON: " + broken.Error()}
 	}
-	r := jsonReader{text: text, decoder: json.NewDecoder(bytes.NewReader(text)), line: 1}
+	return readJSON(text, limits)
+}
+
+// readJSON reads any number of values in a row.
+func readJSON(text []byte, limits budget) (File, error) {
+	r := jsonReader{budget: limits, text: text, decoder: json.NewDecoder(bytes.NewReader(text)), line: 1}
 	r.decoder.UseNumber()
-	document, err := r.value(0)
-	if err != nil {
-		return File{}, err
+	file := File{JSON: true}
+	for len(bytes.TrimSpace(text[r.offset:])) > 0 {
+		document, err := r.value(0)
+		if err != nil {
+			return File{}, err
+		}
+		file.Documents = append(file.Documents, document)
 	}
-	return File{JSON: true, Documents: []Value{document}}, nil
+	return file, nil
 }
 
 var stringOrComment = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|(?://|#).*|/\*(?s:.*?)(?:\*/|$)`)

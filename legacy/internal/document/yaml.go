@@ -15,9 +15,9 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/textfile"
 )
 
-func parseYAML(text []byte) (File, error) {
+func parseYAML(text []byte, limits budget) (File, error) {
 	var file File
-	var reader yamlReader
+	reader := yamlReader{limits}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var root yaml.Node
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
@@ -52,6 +52,8 @@ func (r *yamlReader) value(node *yaml.Node, depth int) (Value, error) {
 	}
 	switch node.Kind {
 	case yaml.AliasNode:
+		r.aliases++
+		defer func() { r.aliases-- }()
 		return r.value(node.Alias, depth+1)
 	case yaml.SequenceNode:
 		return r.list(node, depth)
@@ -132,6 +134,9 @@ func scalar(node *yaml.Node) (Value, error) {
 	bare := node.Style == 0 || node.Tag == "!!bool"
 	if isTrue := slices.Contains(oldTrue, node.Value); bare && (isTrue || slices.Contains(oldFalse, node.Value)) {
 		return Value{Kind: Boolean, Line: node.Line, Text: strconv.FormatBool(isTrue)}, nil
+	}
+	if node.Tag == "!!str" {
+		return Value{Kind: Text, Line: node.Line, Text: node.Value, Block: node.Style == yaml.LiteralStyle}, nil
 	}
 	var decoded any
 	if err := node.Decode(&decoded); err != nil {

@@ -69,6 +69,8 @@ func (known specs) judge(gate featuregate.Feature, on bool) (id finding.ID, mean
 		return finding.RemovedGate, "went with its feature", "remove it, and use a Service's trafficDistribution"
 	case slices.Contains(graduated, gate):
 		return finding.RemovedGate, "has gone, and its feature is always on", remove
+	case slices.Contains(removedElsewhere, gate):
+		return finding.RemovedGate, "was another component's, and has been removed", remove
 	}
 	for name := range known {
 		if strings.EqualFold(string(name), strings.TrimPrefix(string(gate), "kube:")) {
@@ -76,4 +78,14 @@ func (known specs) judge(gate featuregate.Feature, on bool) (id finding.ID, mean
 		}
 	}
 	return finding.UnknownGate, "is not one that the proxy reads", "remove it, unless the list is shared with other components"
+}
+
+// Tunes reports whether a value changes how a library behaves, and is not the gate's default.
+func Tunes(name string, on bool) bool {
+	gate := featuregate.Feature(name)
+	defaults, _ := New(nil, nil)
+	spec, known := defaults.GetAll()[gate]
+	_, ours := own[gate]
+	usual := spec.Default || gate == "AllBeta" // which is false itself, though beta gates are on
+	return known && !ours && idle[gate] == "" && on != usual
 }

@@ -45,3 +45,11 @@ var graduated = []featuregate.Feature{
 	"MixedProtocolLBService", "ProxyTerminatingEndpoints", "SCTPSupport", "ServiceInternalTrafficPolicy",
 	"ServiceTrafficDistribution", "SupportIPVSProxyMode", "TopologyAwareHints", "WindowsEndpointSliceProxying",
 }
+
+// removedElsewhere lists the gates of other components that have gone, and that
+// installers used to pass to every component.
+var removedElsewhere = []featuregate.Feature{
+	"CSIMigration", "CSIMigrationAWS", "CSIMigrationGCE", "DynamicKubeletConfig", "EphemeralContainers",
+	"ExpandCSIVolumes", "ExperimentalCriticalPodAnnotation", "PodPriority", "PodSecurity", "RemoveSelfLink",
+	"TTLAfterFinished", "TaintBasedEvictions",
+}

@@ -45,7 +45,7 @@ func newFlagSet(flags []flag) *pflag.FlagSet {
 	})
 	for _, f := range flags {
 		added := set.VarPF(f.value, f.name, map[string]string{"v": "v", "help": "h"}[f.name], f.help)
-		if f.value.Type() == switchType || f.name == "version" {
+		if f.isSwitch() {
 			added.NoOptDefVal = "true"
 		}
 	}

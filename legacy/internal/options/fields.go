@@ -3,8 +3,10 @@ package options
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -27,6 +29,13 @@ func (all fields) addSection(path string, section reflect.Value) {
 			all.addSection(child(path, name), value)
 		}
 	}
+}
+
+// leaves lists the paths of the settings, in order: all but the sections and the header.
+func (all fields) leaves() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(path string) bool {
+		return isSection(all[path].Type()) || path == "apiVersion" || path == "kind"
+	})
 }
 
 // members returns a struct's fields by their keys in the file.

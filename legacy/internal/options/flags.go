@@ -20,6 +20,7 @@ type flag struct {
 
 func (f flag) place() finding.Place { return finding.Place{Flag: f.name, Field: f.field} }
 func (f flag) isLogging() bool      { return strings.HasPrefix(f.field, "logging.") }
+func (f flag) isSwitch() bool       { return f.value.Type() == switchType || f.name == "version" }
 
 // group is a heading of the help.
 type group struct {

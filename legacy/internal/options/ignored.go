@@ -65,9 +65,7 @@ func (p *parser) findIdleFlags() {
 // chosenFields lists the fields that someone meant to set, in the file's order.
 // Installers write out every field, with its zero or its default.
 func (p *parser) chosenFields() (chosen []string) {
-	stock := newCommandLine().config
-	stock.IPVS.Scheduler, stock.Winkernel.RootHnsEndpointName, stock.DetectLocalMode = "rr", rootEndpoint, ByClusterCIDR
-	actual, zero, usual := fieldsOf(p.Config), fieldsOf(new(Config)), fieldsOf(stock)
+	actual, zero, usual := fieldsOf(p.Config), fieldsOf(new(Config)), fieldsOf(stock())
 	for _, field := range slices.Sorted(maps.Keys(p.places)) {
 		if v := actual[field]; v.IsValid() && !isSection(v.Type()) && !same(v, zero[field]) && !same(v, usual[field]) {
 			chosen = append(chosen, field)
@@ -75,6 +73,13 @@ func (p *parser) chosenFields() (chosen []string) {
 	}
 	slices.SortStableFunc(chosen, func(a, b string) int { return cmp.Compare(p.places[a].Line, p.places[b].Line) })
 	return chosen
+}
+
+// stock holds the defaults, with those spelt out that an empty value stands for.
+func stock() *Config {
+	c := newCommandLine().config
+	c.IPVS.Scheduler, c.Winkernel.RootHnsEndpointName, c.DetectLocalMode = "rr", rootEndpoint, ByClusterCIDR
+	return c
 }
 
 var linuxModes = Linux.modes()

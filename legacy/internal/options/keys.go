@@ -39,9 +39,10 @@ func (d decoder) ignoreKey(f document.Field, path string, at finding.Place) {
 
 func (d decoder) ignoreRemoved(r removal, v document.Value, at finding.Place) {
 	switch v.Text {
-	case "", "0", "0s":
+	case "":
 	case r.filler:
 		d.findings.Add(finding.Redundant, at, r.meaning(), r.remedy)
+	case "0", "0s":
 	default:
 		d.findings.Add(finding.RemovedKey, at, r.meaning(), r.remedy)
 	}

@@ -38,7 +38,7 @@ var removedFlags = map[string]removal{
 }
 
 var removedFields = map[string]removal{
-	"conntrack.max":     {release: "1.15", remedy: "use conntrack.maxPerCore and conntrack.min"},
+	"conntrack.max":     {release: "1.15", remedy: "use conntrack.maxPerCore and conntrack.min; only maxPerCore: 0 leaves nf_conntrack_max alone", filler: "0"},
 	"resourceContainer": {release: "1.16", remedy: removeIt, filler: "/kube-proxy"},
 	"udpIdleTimeout":    {release: "1.26", remedy: wasUserspace, filler: "250ms"},
 }
