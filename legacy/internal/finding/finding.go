@@ -16,7 +16,7 @@ type Severity int
 const (
 	Note    Severity = iota // nothing that was asked for is lost
 	Warning                 // the proxy runs, but not as the setting suggests
-	Error                   // the proxy refuses to run
+	Error                   // the proxy refuses to run, or a migration must not go ahead unchecked
 )
 
 func (s Severity) String() string { return [...]string{"note", "warning", "error"}[s] }
@@ -27,6 +27,8 @@ type Place struct {
 	File  string
 	Line  int    // 0 for the whole file
 	Field string // such as "iptables.syncPeriod"
+	// Within is the place in a text that File holds as one string, as a ConfigMap may.
+	Within string
 }
 
 func (p Place) String() string {
@@ -48,6 +50,8 @@ type Finding struct {
 	Place   Place
 	Meaning string
 	Remedy  string
+
+	Services []string // that it affects, as NAMESPACE/NAME, where that is known
 }
 
 // Severity is the same for all findings of an ID.
@@ -62,7 +66,7 @@ type List []Finding
 
 // Add appends a finding.
 func (l *List) Add(id ID, at Place, meaning, remedy string) {
-	*l = append(*l, Finding{id, at, meaning, remedy})
+	*l = append(*l, Finding{ID: id, Place: at, Meaning: meaning, Remedy: remedy})
 }
 
 // Of returns the findings of one severity.

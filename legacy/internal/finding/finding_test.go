@@ -8,9 +8,13 @@ import (
 )
 
 func TestEveryIDIsInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/drop-in.md")
-	if err != nil {
-		t.Fatal(err)
+	var manual []byte
+	for _, name := range []string{"drop-in.md", "migration-lint.md"} {
+		page, err := os.ReadFile("../../../docs/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		manual = append(manual, page...)
 	}
 	for id, severity := range Severities {
 		if row := fmt.Sprintf("| `%s` | %s |", id, severity); !strings.Contains(string(manual), row) {

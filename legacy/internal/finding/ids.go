@@ -40,6 +40,43 @@ const (
 	DefaultMode ID = "default-mode"
 )
 
+// The IDs that only migration-lint gives. docs/migration-lint.md describes each.
+const (
+	UnknownArguments ID = "unknown-arguments"
+	Inexpressible    ID = "inexpressible"
+	APIServerOnIPVS  ID = "api-server-on-ipvs"
+
+	LostSetting        ID = "lost-setting"
+	ChangedLoopback    ID = "changed-loopback"
+	ChangedCredentials ID = "changed-credentials"
+	HostFirewall       ID = "host-firewall"
+	InvalidPackets     ID = "invalid-packets"
+	SharedIPVS         ID = "shared-ipvs"
+	UnboundAddresses   ID = "unbound-addresses"
+	IPVSLimits         ID = "ipvs-limits"
+	OpenSourceRanges   ID = "open-source-ranges"
+	ImageNeeds         ID = "image-needs"
+	CleanupStep        ID = "cleanup-step"
+	ManualEdit         ID = "manual-edit"
+
+	CarriedSettings ID = "carried-settings"
+	KeptNodePorts   ID = "kept-nodeports"
+	ClosedFamily    ID = "closed-family"
+	ChangedBackend  ID = "changed-backend"
+	ChangedServing  ID = "changed-serving"
+	AffinityReset   ID = "affinity-reset"
+	NoDetector      ID = "no-detector"
+	ZeroIsDefault   ID = "zero-is-default"
+	PerNodeValue    ID = "per-node-value"
+	UnresolvedValue ID = "unresolved-value"
+	FromEnvironment ID = "from-environment"
+	InitStep        ID = "init-step"
+	RedirectedLog   ID = "redirected-log"
+	Managed         ID = "managed"
+	PartialView     ID = "partial-view"
+	AlreadyModern   ID = "already-modern"
+)
+
 // Severities holds every ID.
 var Severities = map[ID]Severity{
 	BadArgument: Error, UnreadableFile: Error, WrongFile: Error, WrongType: Error, InvalidValue: Error,
@@ -52,4 +89,14 @@ var Severities = map[ID]Severity{
 	AdjustedValue: Warning, NoLoopback: Warning, DeprecatedMode: Warning, StricterLocal: Warning, WrongFamily: Warning, OpenNodePorts: Warning,
 
 	Redundant: Note, DefaultMode: Note,
+
+	UnknownArguments: Error, Inexpressible: Error, APIServerOnIPVS: Error,
+
+	LostSetting: Warning, ChangedLoopback: Warning, ChangedCredentials: Warning, HostFirewall: Warning,
+	InvalidPackets: Warning, SharedIPVS: Warning, UnboundAddresses: Warning, IPVSLimits: Warning,
+	OpenSourceRanges: Warning, ImageNeeds: Warning, CleanupStep: Warning, ManualEdit: Warning,
+
+	CarriedSettings: Note, KeptNodePorts: Note, ClosedFamily: Note, ChangedBackend: Note, ChangedServing: Note,
+	AffinityReset: Note, NoDetector: Note, ZeroIsDefault: Note, PerNodeValue: Note, UnresolvedValue: Note,
+	FromEnvironment: Note, InitStep: Note, RedirectedLog: Note, Managed: Note, PartialView: Note, AlreadyModern: Note,
 }

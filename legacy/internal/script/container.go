@@ -1,0 +1,54 @@
+package script
+
+import "strings"
+
+// Expansion is a string of a container's command, args or env, after the
+// kubelet has replaced each $(NAME) in it.
+type Expansion struct {
+	Word
+	offsets []int // for each byte of the word and for its end, that of the source
+}
+
+// Source returns where an offset of the word's String lies in what was expanded.
+// It is false for one within the value of a variable.
+func (e Expansion) Source(offset int) (int, bool) {
+	return e.offsets[offset], offset == 0 || e.offsets[offset-1] != e.offsets[offset]
+}
+
+// Expand leaves a reference to a variable that the scope lacks as an unknown part.
+func Expand(source string, scope *Scope) Expansion {
+	var b builder
+	var offsets []int
+	for i := 0; i < len(source); {
+		value, length := expandOne(source[i:], scope)
+		b.add(value)
+		for range len(value.String()) {
+			offsets = append(offsets, i)
+		}
+		i += length
+	}
+	return Expansion{b.word(), append(offsets, len(source))}
+}
+
+// maxName bounds the search for the end of a reference.
+const maxName = 256
+
+func expandOne(source string, scope *Scope) (value Word, length int) {
+	if strings.HasPrefix(source, "$$") {
+		return Literal("$"), 2
+	}
+	if !strings.HasPrefix(source, "$(") {
+		return Literal(source[:1]), 1
+	}
+	end := strings.IndexByte(source[:min(len(source), maxName)], ')')
+	if end < 0 {
+		return Literal("$"), 1
+	}
+	if value, known := scope.scalar(source[2:end]); known {
+		return value, end + 1
+	}
+	return Unknown(source[:end+1]), end + 1
+}
+
+// EscapeForContainer keeps the kubelet from expanding any of a text.
+func EscapeForContainer(text string) string { return strings.ReplaceAll(text, "$", "$$") }

@@ -1,0 +1,163 @@
+package script
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/input"
+)
+
+// ReadPowerShell visits the commands of a PowerShell script, in every block. It
+// knows strings, variables, arrays, + and -join, Invoke-Expression and
+// Start-Process. Any other expression is unknown.
+func ReadPowerShell(text input.Text, scope *Scope, visit Visit) error {
+	if err := scope.admit(text); err != nil {
+		return err
+	}
+	return (&powerShell{text: text, scope: scope, visit: visit}).read(text.Content, 1)
+}
+
+type powerShell struct {
+	text  input.Text
+	scope *Scope
+	visit Visit
+	depth int
+}
+
+// Editors put these in, and PowerShell takes them for the plain ones.
+var typographic = strings.NewReplacer("\u201c", `"`, "\u201d", `"`, "\u2018", "'", "\u2019", "'", "\u00a0", " ")
+
+func (ps *powerShell) read(source string, line int) error {
+	tokens, err := tokenize(ps.text, typographic.Replace(source), line)
+	for err == nil && len(tokens) > 0 {
+		tokens, err = ps.block(tokens)
+	}
+	return err
+}
+
+// block reads statements up to a closing brace, and returns the tokens after it.
+func (ps *powerShell) block(tokens []token) (rest []token, err error) {
+	if ps.depth++; ps.depth > maxNested {
+		return nil, tooDeep(ps.text, tokens[0].line)
+	}
+	defer func() { ps.depth-- }()
+	for err == nil && len(tokens) > 0 {
+		var statement []token
+		var end string
+		statement, end, tokens = nextStatement(tokens)
+		if err = ps.statement(statement); err != nil || end == "}" {
+			break
+		}
+		if end == "{" && len(tokens) > 0 {
+			ps.scope.branch(func() { tokens, err = ps.block(tokens) })
+		}
+	}
+	return tokens, err
+}
+
+// nextStatement goes on past the end of a line that ends in a comma or an operator.
+func nextStatement(tokens []token) (statement []token, end string, rest []token) {
+	for i, t := range tokens {
+		switch {
+		case t.text == "\n" && len(statement) > 0 && slices.Contains([]string{",", "+", "=", "+="}, statement[len(statement)-1].text):
+		case slices.Contains([]string{"\n", ";", "|", "{", "}"}, t.text):
+			return statement, t.text, tokens[i+1:]
+		default:
+			statement = append(statement, t)
+		}
+	}
+	return statement, "", nil
+}
+
+func (ps *powerShell) statement(tokens []token) error {
+	if len(tokens) == 0 {
+		return nil
+	}
+	if err := ps.scope.spend(ps.text, tokens[0].line, stepCost); err != nil {
+		return err
+	}
+	switch first := strings.ToLower(tokens[0].text); {
+	case len(tokens) > 2 && (tokens[1].text == "=" || tokens[1].text == "+="):
+		ps.assign(tokens[0], tokens[1].text == "+=", tokens[2:])
+		return nil
+	case first == "&" || first == ".":
+		return ps.command(tokens[1:])
+	case (first == "invoke-expression" || first == "iex") && len(tokens) > 1:
+		last := tokens[len(tokens)-1]
+		source := spaced(ps.argument(last), " ").String()
+		if err := ps.scope.spend(ps.text, last.line, len(source)); err != nil {
+			return err
+		}
+		return ps.read(source, last.line)
+	case first == "start-process":
+		return ps.startProcess(tokens[1:])
+	case strings.Contains(`"'$(@[`, first[:1]):
+		return nil // an expression, which runs nothing
+	}
+	return ps.command(tokens)
+}
+
+func (ps *powerShell) assign(variable token, appends bool, expression []token) {
+	_, name, _ := strings.Cut(variable.text, "$")
+	if appends {
+		expression = append([]token{{"$" + name, variable.line}, {"+", variable.line}}, expression...)
+	}
+	if value, known := ps.expression(expression); known {
+		ps.scope.Set(ps.scope.powerShellName(name), value...)
+	} else {
+		ps.scope.Forget(ps.scope.powerShellName(name))
+	}
+}
+
+var errorToFile = regexp.MustCompile(`^[2*]>>?$`)
+
+func (ps *powerShell) command(tokens []token) error {
+	c := Command{Dialect: PowerShell, Scope: ps.scope}
+	for i := 0; i < len(tokens); i++ {
+		switch text := tokens[i].text; {
+		case text == "," || text == "&" || text == "--%" || strings.Contains(redirect.FindString(text), "&"):
+		case redirect.MatchString(text):
+			if i++; i < len(tokens) && errorToFile.MatchString(text) {
+				c.Log = spaced(ps.argument(tokens[i]), " ").String()
+			}
+		default:
+			c.Words = append(c.Words, flattened(ps.argument(tokens[i]))...)
+		}
+	}
+	if len(c.Words) == 0 {
+		return nil
+	}
+	return ps.visit(c)
+}
+
+// startProcess joins the arguments with spaces, at which the program splits them again.
+func (ps *powerShell) startProcess(tokens []token) error {
+	values, positional := map[string][]Word{}, []string{"-filepath", "-argumentlist"}
+	parameter := ""
+	for i, t := range tokens {
+		switch name := strings.ToLower(t.text); {
+		case slices.Contains([]string{"-nonewwindow", "-wait", "-passthru"}, name):
+		case strings.HasPrefix(name, "-"):
+			parameter = strings.Replace(name, "-args", "-argumentlist", 1)
+		case name != ",":
+			if parameter == "" && len(positional) > 0 {
+				parameter, positional = positional[0], positional[1:]
+			}
+			values[parameter] = append(values[parameter], flattened(ps.argument(t))...)
+			if i+1 < len(tokens) && tokens[i+1].text != "," {
+				parameter = ""
+			}
+		}
+	}
+	if len(values["-filepath"]) != 1 {
+		return nil
+	}
+	s := splitter{words: values["-filepath"]}
+	for _, w := range values["-argumentlist"] {
+		s.place = w.Place
+		s.split(w)
+		s.end()
+	}
+	return ps.visit(Command{Words: s.words, Dialect: PowerShell, Scope: ps.scope})
+}

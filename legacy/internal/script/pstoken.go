@@ -1,0 +1,115 @@
+package script
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/input"
+)
+
+// token is a word of PowerShell as it is written, or one of the signs between words.
+type token struct {
+	text string
+	line int
+}
+
+const signs = "\n;|&{},"
+
+var (
+	skipped    = regexp.MustCompile("^(?:[ \t]+|`[ \t]*\n|<#(?s:.*?)#>|#.*)")
+	redirect   = regexp.MustCompile(`^[1-6*]?>(?:&[12]|>?)`)
+	assignee   = regexp.MustCompile(`^((?:\[[\w.\[\]]+\])?\$[\w:]+)[ \t]*(\+?=)`)
+	hereString = regexp.MustCompile(`^(?s:@"\n.*?\n"@|@'\n.*?\n'@)`)
+)
+
+// tokenize leaves what is in brackets or quotes within its word.
+func tokenize(text input.Text, source string, line int) (tokens []token, err error) {
+	for source != "" {
+		blank := skipped.FindString(source)
+		length := max(len(blank), len(redirect.FindString(source)))
+		switch parts := assignee.FindStringSubmatch(source); {
+		case length > 0:
+		case strings.HasPrefix(source, "<#"):
+			return nil, &input.Error{Place: text.At(line), Cause: "it is not valid PowerShell: a comment is not closed"}
+		case parts != nil && startsStatement(tokens):
+			tokens, source = append(tokens, token{parts[1], line}, token{parts[2], line}), source[len(parts[0]):]
+			continue
+		case strings.Contains(signs, source[:1]):
+			length = 1
+		default:
+			if length = wordLength(source); length == 0 {
+				return nil, &input.Error{Place: text.At(line), Cause: "it is not valid PowerShell: a quote or a bracket has no partner"}
+			}
+		}
+		if blank == "" {
+			tokens = append(tokens, token{source[:length], line})
+		}
+		line, source = line+strings.Count(source[:length], "\n"), source[length:]
+	}
+	return tokens, nil
+}
+
+func startsStatement(before []token) bool {
+	return len(before) == 0 || strings.Contains("\n;{}", before[len(before)-1].text)
+}
+
+// wordLength returns 0 for a word that does not close all that it opens. A
+// comma ends a word that is an expression, and is part of any other.
+func wordLength(source string) int {
+	ends := " \t" + signs
+	if !strings.Contains(`"'$(@`, source[:1]) {
+		ends = strings.TrimSuffix(ends, ",")
+	}
+	i := 0
+	for i < len(source) && !strings.Contains(ends, source[i:i+1]) && !strings.HasPrefix(source[i:], "`\n") {
+		length := pieceLength(source[i:], 0)
+		if length == 0 || source[i] == ')' {
+			return 0
+		}
+		i += length
+	}
+	return i
+}
+
+// pieceLength measures one character, or all that it opens. It returns 0 if that is not closed.
+func pieceLength(source string, depth int) int {
+	switch {
+	case depth > maxNested:
+		return 0
+	case source[0] == '`':
+		return min(2, len(source))
+	case strings.HasPrefix(source, "@\"\n") || strings.HasPrefix(source, "@'\n"):
+		return len(hereString.FindString(source))
+	case strings.HasPrefix(source, "${"):
+		return strings.IndexByte(source, '}') + 1
+	case source[0] == '\'':
+		if end := strings.IndexByte(source[1:], '\''); end >= 0 {
+			return end + 2
+		}
+		return 0
+	case source[0] == '"':
+		return enclosedLength(source, '"', depth)
+	case source[0] == '(':
+		return enclosedLength(source, ')', depth)
+	}
+	return 1
+}
+
+func enclosedLength(source string, closing byte, depth int) int {
+	for i := 1; i < len(source); {
+		length := 1
+		switch c := source[i]; {
+		case c == closing:
+			return i + 1
+		case closing == ')' && c == '#' && isSpace(source[i-1]):
+			length = len(skipped.FindString(source[i:]))
+		case closing == ')' || c == '`' || (c == '(' && source[i-1] == '$'):
+			length = pieceLength(source[i:], depth+1)
+		}
+		if length == 0 {
+			return 0
+		}
+		i += length
+	}
+	return 0
+}

@@ -1,0 +1,124 @@
+package script
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/input"
+)
+
+// The limits keep a script that doubles a value or calls itself from taking long.
+const (
+	MaxSize   = 256 << 10 // of a script
+	maxWork   = 4 << 20   // bytes of scripts and of values read, counting each use
+	stepCost  = 32        // in bytes, of a statement
+	maxNested = 100
+)
+
+// Scope holds the variables of a script. One that it lacks is unknown, since
+// the environment may set it.
+type Scope struct {
+	given    map[string]string
+	values   map[string][]Word // more than one word is an array
+	assigned []string          // in order, so that a branch can forget its own
+	work     *int
+}
+
+// NewScope takes the values that the operator vouches for, which win over all others.
+func NewScope(given map[string]string) *Scope {
+	return &Scope{given: given, values: map[string][]Word{}, work: new(int)}
+}
+
+// Child returns the scope of another process, which gets a copy of the variables.
+func (s *Scope) Child() *Scope {
+	*s.work += len(s.values)
+	return &Scope{given: s.given, values: maps.Clone(s.values), work: s.work}
+}
+
+// Set gives a variable a value.
+func (s *Scope) Set(name string, value ...Word) {
+	s.values[name], s.assigned = value, append(s.assigned, name)
+}
+
+// Forget makes a variable unknown.
+func (s *Scope) Forget(name string) { delete(s.values, name) }
+
+// ForgetAll is for what may have set any variable.
+func (s *Scope) ForgetAll() { clear(s.values) }
+
+// Get returns false for a variable of which nothing is known, not even a part.
+func (s *Scope) Get(name string) (value []Word, known bool) {
+	if text, ok := s.given[name]; ok {
+		return []Word{Literal(text)}, true
+	}
+	value, known = s.values[name]
+	if *s.work > maxWork || (len(value) == 1 && len(value[0].Parts) == 1 && !value[0].Known()) {
+		return nil, false
+	}
+	for _, w := range value {
+		*s.work += stepCost*(1+len(w.Parts)) + len(w.String())
+	}
+	return value, known
+}
+
+// Env returns an environment variable as a command of that dialect would get it.
+func (s *Scope) Env(name string, d Dialect) (Word, bool) {
+	if d == PowerShell {
+		return s.scalar(s.powerShellName("env:" + name))
+	}
+	return s.scalar(name)
+}
+
+func (s *Scope) scalar(name string) (Word, bool) {
+	value, known := s.Get(name)
+	return spaced(value, " "), known
+}
+
+// powerShellName folds case, and finds the variables that were given or inherited.
+func (s *Scope) powerShellName(name string) string {
+	name = strings.ToLower(name)
+	for _, scope := range []string{"global:", "script:", "local:"} {
+		name = strings.TrimPrefix(name, scope)
+	}
+	bare, isEnv := strings.CutPrefix(name, "env:")
+	for _, given := range slices.Sorted(maps.Keys(s.given)) {
+		if strings.EqualFold(given, bare) {
+			return given
+		}
+	}
+	if isEnv {
+		return strings.ToUpper(bare)
+	}
+	return "$" + name
+}
+
+// branch reads code that may or may not run. What it sets is unknown afterwards.
+func (s *Scope) branch(read func()) {
+	before := len(s.assigned)
+	read()
+	for _, name := range s.assigned[before:] {
+		s.Forget(name)
+	}
+}
+
+// spend refuses to go on once the limit on work is reached.
+func (s *Scope) spend(text input.Text, line, bytes int) error {
+	if *s.work += bytes; *s.work > maxWork {
+		return &input.Error{Place: text.At(line), Cause: fmt.Sprintf("its variables, functions and scripts expand to more than %d MiB", maxWork>>20)}
+	}
+	return nil
+}
+
+// admit checks a script against the limits before it is parsed.
+func (s *Scope) admit(text input.Text) error {
+	if len(text.Content) > MaxSize {
+		return &input.Error{Place: text.At(0), Cause: fmt.Sprintf("it has %d bytes, and the limit for a script is %d KiB", len(text.Content), MaxSize>>10)}
+	}
+	return s.spend(text, 0, len(text.Content))
+}
+
+func tooDeep(text input.Text, line int) error {
+	return &input.Error{Place: text.At(line), Cause: fmt.Sprintf("it is nested more than %d deep", maxNested)}
+}

@@ -1,0 +1,233 @@
+package script
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/input"
+)
+
+// ReadShell visits the commands of a sh or bash script, in every branch, and
+// those of a function where it is called.
+func ReadShell(text input.Text, scope *Scope, visit Visit) error {
+	if err := scope.admit(text); err != nil {
+		return err
+	}
+	if line := overNested(text.Content); line > 0 {
+		return tooDeep(text, line)
+	}
+	file, err := syntax.NewParser().Parse(strings.NewReader(text.Content), "")
+	if err != nil {
+		return shellError(text, err)
+	}
+	sh := &shell{text: text, scope: scope, visit: visit, functions: map[string]*syntax.Stmt{}}
+	sh.statements(file.Stmts)
+	return sh.err
+}
+
+// overNested returns the line on which too many brackets are open, or 0. The
+// parser has no limit of its own.
+func overNested(content string) int {
+	depth, line := 0, 1
+	for _, c := range content {
+		switch c {
+		case '\n':
+			line++
+		case '(', '{':
+			depth++
+		case ')', '}':
+			depth = max(depth-1, 0)
+		}
+		if depth > maxNested {
+			return line
+		}
+	}
+	return 0
+}
+
+func shellError(text input.Text, err error) error {
+	if broken, ok := errors.AsType[syntax.ParseError](err); ok {
+		return &input.Error{Place: text.At(int(broken.Pos.Line())), Cause: "it is not valid shell: " + broken.Text}
+	}
+	return &input.Error{Place: text.At(0), Cause: "it is not valid shell: " + err.Error()}
+}
+
+type shell struct {
+	text      input.Text
+	scope     *Scope
+	visit     Visit
+	functions map[string]*syntax.Stmt
+	err       error
+}
+
+func (sh *shell) statements(all []*syntax.Stmt) {
+	for _, s := range all {
+		sh.statement(s)
+	}
+}
+
+func (sh *shell) maybe(all ...*syntax.Stmt) { sh.scope.branch(func() { sh.statements(all) }) }
+
+func (sh *shell) statement(s *syntax.Stmt) {
+	if sh.err == nil {
+		sh.err = sh.scope.spend(sh.text, int(s.Pos().Line()), stepCost)
+	}
+	if sh.err != nil {
+		return
+	}
+	switch c := s.Cmd.(type) {
+	case *syntax.CallExpr:
+		sh.call(c, s.Redirs)
+	case *syntax.DeclClause:
+		sh.assign(c.Args)
+	case *syntax.FuncDecl:
+		if c.Name != nil {
+			sh.functions[c.Name.Value] = c.Body
+		}
+	case *syntax.Block:
+		sh.statements(c.Stmts)
+	case *syntax.BinaryCmd:
+		sh.statement(c.X)
+		sh.maybe(c.Y)
+	default:
+		sh.compound(c)
+	}
+}
+
+func (sh *shell) compound(command syntax.Command) {
+	switch c := command.(type) {
+	case *syntax.Subshell:
+		sh.maybe(c.Stmts...)
+	case *syntax.IfClause:
+		for ; c != nil; c = c.Else {
+			sh.maybe(slices.Concat(c.Cond, c.Then)...)
+		}
+	case *syntax.WhileClause:
+		sh.maybe(slices.Concat(c.Cond, c.Do)...)
+	case *syntax.ForClause:
+		if loop, ok := c.Loop.(*syntax.WordIter); ok {
+			sh.scope.Forget(loop.Name.Value)
+		}
+		sh.maybe(c.Do...)
+	case *syntax.CaseClause:
+		for _, item := range c.Items {
+			sh.maybe(item.Stmts...)
+		}
+	}
+}
+
+func (sh *shell) assign(all []*syntax.Assign) {
+	for _, a := range all {
+		if a.Name == nil || a.Naked {
+			continue
+		}
+		name := a.Name.Value
+		var before []Word
+		known := a.Index == nil
+		if a.Append && known {
+			before, known = sh.scope.Get(name)
+		}
+		switch {
+		case !known:
+			sh.scope.Forget(name)
+		case a.Array != nil:
+			for _, element := range a.Array.Elems {
+				before = append(slices.Clip(before), sh.fields(element.Value)...)
+			}
+			sh.scope.Set(name, before...)
+		default:
+			sh.scope.Set(name, spaced(before, " ").At(sh.place(a)).Join(sh.value(a.Value)))
+		}
+	}
+}
+
+func (sh *shell) call(c *syntax.CallExpr, redirects []*syntax.Redirect) {
+	words := sh.fields(c.Args...)
+	if len(words) == 0 {
+		sh.assign(c.Assigns)
+		return
+	}
+	switch name := words[0].String(); {
+	case sh.err != nil:
+	case sh.functions[name] != nil:
+		sh.function(name, words[1:])
+	case name == "read" || name == "unset":
+		for _, w := range words[1:] {
+			sh.scope.Forget(w.String())
+		}
+	case name == "shift" || name == "set" && slices.ContainsFunc(words, func(w Word) bool { return w.String() == "--" }):
+		sh.scope.forgetArguments()
+	default:
+		command := Command{Words: words, Dialect: Shell, Scope: sh.scope, Log: sh.log(redirects)}
+		if len(c.Assigns) > 0 {
+			command.Scope = sh.scope.Child()
+			(&shell{text: sh.text, scope: command.Scope}).assign(c.Assigns)
+		}
+		command.From, command.To = span(c.Args, redirects)
+		sh.err = sh.visit(command)
+	}
+}
+
+func (sh *shell) function(name string, args []Word) {
+	body := sh.functions[name]
+	outer, known := sh.scope.Get(allArguments)
+	delete(sh.functions, name) // it may call itself
+	sh.scope.SetArguments(args)
+	sh.statement(body)
+	sh.functions[name] = body
+	if sh.scope.forgetArguments(); known {
+		sh.scope.SetArguments(outer)
+	}
+}
+
+// allArguments is the variable behind "$@". Only the first nine have names of their own.
+const allArguments, numbered = "@", 9
+
+// SetArguments gives a script or a function its arguments.
+func (s *Scope) SetArguments(args []Word) {
+	s.Set(allArguments, args...)
+	for i := range numbered {
+		s.Set(strconv.Itoa(i+1), args[min(i, len(args)):min(i+1, len(args))]...)
+	}
+}
+
+func (s *Scope) forgetArguments() {
+	s.Forget(allArguments)
+	for i := range numbered {
+		s.Forget(strconv.Itoa(i + 1))
+	}
+}
+
+// span is empty if a redirection stands among the words.
+func span(words []*syntax.Word, redirects []*syntax.Redirect) (from, to int) {
+	first, last := words[0].Pos(), words[len(words)-1].End()
+	if slices.ContainsFunc(redirects, func(r *syntax.Redirect) bool { return r.Pos().After(first) && last.After(r.Pos()) }) {
+		return 0, 0
+	}
+	return int(first.Offset()), int(last.Offset())
+}
+
+// log follows the redirections to where standard error ends up.
+func (sh *shell) log(redirects []*syntax.Redirect) string {
+	files := map[string]string{}
+	for _, r := range redirects {
+		descriptor := "1"
+		if r.N != nil {
+			descriptor = r.N.Value
+		}
+		switch target := sh.value(r.Word).String(); r.Op {
+		case syntax.RdrOut, syntax.AppOut:
+			files[descriptor] = target
+		case syntax.DplOut:
+			files[descriptor] = files[target]
+		case syntax.RdrAll, syntax.AppAll:
+			files["2"] = target
+		default:
+		}
+	}
+	return files["2"]
+}
