@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
+	"slices"
 	"strings"
 
 	"github.com/kubeproxy/kube-proxy/legacy"
@@ -15,12 +17,24 @@ import (
 
 var retired = legacy.Retired
 
+const lintCommand = "migration-lint"
+
+// runLint is false for arguments that ask for something else. The command works
+// under every name, even that of a backend which this operating system lacks.
+func runLint(ctx context.Context, name string, args []string, stdout, stderr io.Writer) (code int, asked bool) {
+	if len(args) == 0 || args[0] != lintCommand || !slices.Contains(names(), name) {
+		return 0, false
+	}
+	return legacy.Lint{Name: name, Version: version(), Stdin: os.Stdin, Stdout: stdout, Stderr: stderr}.Run(ctx, args[1:]), true
+}
+
 const dropInUsage = `kube-proxy carries Kubernetes Service traffic. Under this name it takes the flags
 and the configuration file of Kubernetes' own kube-proxy.
 
 Usage:
   kube-proxy [FLAGS]                  run the proxy
   kube-proxy NAME [COMMAND] [FLAGS]   run a backend with its modern options, as a link of that name does
+  kube-proxy migration-lint ...       report on an old set-up, and write the modern one
   kube-proxy install-links DIR        create a link for each name
 
 Backends: %s

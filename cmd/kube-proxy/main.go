@@ -35,6 +35,9 @@ func main() {
 
 func run(ctx context.Context, argv []string, stdout, stderr io.Writer) int {
 	name, args := programName(argv)
+	if code, asked := runLint(ctx, name, args, stdout, stderr); asked {
+		return code
+	}
 	if name == plainName && !installsLinks(args) {
 		return runDropIn(ctx, args, stdout, stderr)
 	}

@@ -68,6 +68,21 @@ func TestPlainNameExitsWithOneForEveryMistake(t *testing.T) {
 	}
 }
 
+func TestEveryNameLintsAndReadsTheResult(t *testing.T) {
+	for _, name := range names() {
+		dir, backend := t.TempDir(), name
+		if name == plainName {
+			backend = "kube-proxy-nftables"
+		}
+		if code, report, stderr := invoke(t, name+" migration-lint --fail-on=error --out "+dir+" -- --iptables-sync-period=7s"); code != 0 || !strings.Contains(report, "to "+backend) {
+			t.Fatalf("%s: got %d, %q and %q", name, code, report, stderr)
+		}
+		if _, stdout, stderr := invoke(t, backend+" config --config="+dir+"/config.yaml"); !strings.Contains(stdout, "\nsyncPeriod: 7s\n") {
+			t.Errorf("%s: got %q and %q", backend, stdout, stderr)
+		}
+	}
+}
+
 func TestInstallLinks(t *testing.T) {
 	self, err := os.Executable()
 	dir := filepath.Join(t.TempDir(), "new", "bin")

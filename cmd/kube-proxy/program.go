@@ -42,6 +42,7 @@ Usage:
   %[1]s config [FLAGS]      print the effective configuration
   %[1]s init [FLAGS]        do the privileged set-up, and exit
   %[1]s cleanup             remove the rules, and exit
+  %[1]s migration-lint ...  convert a set-up of Kubernetes' own kube-proxy
   %[1]s install-links DIR   create a link for each name
   %[1]s --version
 
@@ -55,7 +56,7 @@ func (p program) run(ctx context.Context, name string, args []string, out io.Wri
 	reader := config.Reader{Kind: p.kind, Retired: retired}
 	act, known := commands(ctx, reader, driversBut(name), out)[command]
 	if !known {
-		return usageError{fmt.Errorf("there is no command %q; the commands are check, cleanup, config, init and install-links", command)}
+		return usageError{fmt.Errorf("there is no command %q; the commands are check, cleanup, config, init, install-links and migration-lint", command)}
 	}
 	c, err := reader.Parse(args)
 	if errors.Is(err, config.ErrHelp) {

@@ -93,7 +93,7 @@ func TestBadFiles(t *testing.T) {
 		"syncPeriod: 1s\n":   `add the line "apiVersion: ` + APIVersion,
 		header + "a: [\n":    "not valid YAML",
 		header + "---\na: b": "line 3: a second document",
-		"apiVersion: kubeproxy.config.k8s.io/v1alpha1\nmode: ipvs\n": "line 1: apiVersion is",
+		"apiVersion: kubeproxy.config.k8s.io/v1alpha1\nmode: ipvs\n": "migration-lint converts it",
 		strings.Replace(header, "NFTables", "IPVS", 1):               "reads only NFTablesConfiguration",
 
 		header + "clusterCidrs: []":               `line 3: there is no field "clusterCidrs"; the nearest is clusterCIDRs`,

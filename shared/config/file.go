@@ -67,7 +67,11 @@ func (r Reader) checkHeader(root *yaml.Node) error {
 		if i == len(root.Content) {
 			return fmt.Errorf("it has no %s; add the line \"%[1]s: %s\"", want.field, want.text)
 		}
-		if got := root.Content[i+1]; got.Value != want.text {
+		got := root.Content[i+1]
+		if strings.HasPrefix(got.Value, "kubeproxy.config.k8s.io/") {
+			return fmt.Errorf("line %d: %s is %q, so this is a file of Kubernetes' own kube-proxy; the command migration-lint converts it", got.Line, want.field, got.Value)
+		}
+		if got.Value != want.text {
 			return fmt.Errorf("line %d: %s is %q, but this command reads only %s; the config command prints a file to start from",
 				got.Line, want.field, got.Value, want.text)
 		}

@@ -1,0 +1,128 @@
+package lint
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/migrate"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/report"
+	"github.com/kubeproxy/kube-proxy/shared/textfile"
+)
+
+// The values of --print.
+const printConfig, printManifest = "config", "manifest"
+
+// show prints nothing if it fails, since the output may go straight to kubectl.
+func (r *request) show(found *report.Report, out io.Writer) error {
+	if r.print == "" {
+		return nil
+	}
+	var documents [][]byte
+	for _, s := range found.Setups {
+		switch {
+		case s.New == nil && s.Findings.Err() != nil:
+			return fmt.Errorf("nothing is printed, since the errors of %s leave it with no result", s.Name)
+		case s.New == nil:
+		case r.print == printConfig:
+			documents = append(documents, s.New.Config)
+		case s.New.Sensitive:
+			return fmt.Errorf("the manifest of %s seems to hold a credential, so it is not printed; save it with --out", s.Name)
+		case s.New.Manifest != nil:
+			documents = append(documents, s.New.Manifest)
+		}
+	}
+	switch {
+	case len(documents) == 0:
+		return fmt.Errorf("there is no %s to print; the report says why", r.print)
+	case len(documents) > 1 && r.print == printConfig:
+		return fmt.Errorf("the input has %d set-ups, each with its own config; save them with --out, or give one", len(documents))
+	}
+	_, err := out.Write(bytes.Join(documents, []byte("---\n")))
+	return err
+}
+
+// save gives each of several set-ups a folder of its own.
+func (r *request) save(found *report.Report) error {
+	if r.out == "" {
+		return nil
+	}
+	var taken []string
+	for i := range found.Setups {
+		s, dir := &found.Setups[i], r.out
+		if len(found.Setups) > 1 {
+			taken = append(taken, folderName(s.Name, taken))
+			dir = filepath.Join(dir, taken[i])
+		}
+		if err := r.saveOne(s, dir); err != nil {
+			return fmt.Errorf("--out: %w", err)
+		}
+	}
+	return nil
+}
+
+var unsafeInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+func folderName(setup string, taken []string) string {
+	base := unsafeInName.ReplaceAllString(strings.ToLower(setup), "-")
+	base = strings.Trim(base[max(len(base)-100, 0):], "-")
+	name := base
+	for n := 2; slices.Contains(taken, name); n++ {
+		name = fmt.Sprintf("%s-%d", base, n)
+	}
+	return name
+}
+
+func (r *request) saveOne(s *report.Setup, dir string) error {
+	if s.New == nil {
+		return nil
+	}
+	for i, text := range [][]byte{s.New.Config, s.New.Manifest} {
+		if text == nil {
+			continue
+		}
+		path, mode := filepath.Join(dir, []string{"config.yaml", "manifest.yaml"}[i]), fs.FileMode(0o644)
+		if s.New.Sensitive {
+			mode = 0o600
+		}
+		if err := r.replace(path, text, mode); err != nil {
+			return err
+		}
+		s.Written = append(s.Written, path)
+	}
+	return nil
+}
+
+// replace overwrites only what an earlier run wrote. That is never an old
+// set-up, so the input is safe.
+func (r *request) replace(path string, text []byte, mode fs.FileMode) error {
+	const largest = 4 << 20
+	switch old, err := textfile.Read(path, largest); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil || !bytes.HasPrefix(old, []byte(migrate.Signature)) || slices.ContainsFunc(r.paths, isSameFile(path)):
+		return fmt.Errorf("%s is in the way, and is not replaced; choose another directory", path)
+	default:
+		if err := os.Remove(path); err != nil { // or it would keep its permissions
+			return err
+		}
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	return os.WriteFile(path, text, mode)
+}
+
+func isSameFile(path string) func(other string) bool {
+	return func(other string) bool {
+		a, errA := os.Stat(path)
+		b, errB := os.Stat(other)
+		return errA == nil && errB == nil && os.SameFile(a, b)
+	}
+}

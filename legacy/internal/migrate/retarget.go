@@ -1,0 +1,73 @@
+package migrate
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/secret"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
+
+// retarget says with settings what the drop-in says with quirks, as far as they can.
+func (a *assessment) retarget() *config.Config {
+	c := *a.dropIn
+	c.Quirks = config.Quirks{}
+	c.NodePortAddresses = spelledOut(c.NodePortAddresses)
+	c.APIServer = secret.WithoutUser(c.APIServer)
+	if a.old.Config.HostnameOverride == "" {
+		c.NodeName = ""
+	}
+	if a.metricsOff {
+		c.MetricsAddress = netip.AddrPort{}
+	}
+	if a.from() != IPVS {
+		c.IPVS = config.Default().IPVS
+		if c.IPVS.CaptureBit == c.MasqueradeBit {
+			c.IPVS.CaptureBit = config.Default().MasqueradeBit // which is then free
+		}
+	}
+	return &c
+}
+
+func rangeChoice(cidr string) config.AddressChoice {
+	return config.AddressChoice{Range: netip.MustParsePrefix(cidr)}
+}
+
+var (
+	primary, all, localhost    = config.AddressChoice{Keyword: config.Primary}, config.AddressChoice{Keyword: config.All}, config.AddressChoice{Keyword: config.Localhost}
+	everyIPv4, everyIPv6       = rangeChoice("0.0.0.0/0"), rangeChoice("::/0")
+	loopbackIPv4, loopbackIPv6 = rangeChoice("127.0.0.0/8"), rangeChoice("::1/128")
+)
+
+// spelledOut rewrites a list under which a family with no entry is open as one
+// under which it is closed.
+func spelledOut(choices []config.AddressChoice) []config.AddressChoice {
+	choices = slices.Clone(choices)
+	for _, every := range []config.AddressChoice{everyIPv4, everyIPv6} {
+		if !slices.Contains(choices, primary) && !hasFamilyOf(choices, every) {
+			choices = append(choices, every)
+		}
+	}
+	choices = slices.DeleteFunc(choices, func(c config.AddressChoice) bool { // these kept a family closed
+		return c.Range.IsSingleIP() && c.Range.Addr().IsUnspecified()
+	})
+	return abbreviated(abbreviated(choices, localhost, loopbackIPv4, loopbackIPv6), all, everyIPv4, everyIPv6)
+}
+
+func hasFamilyOf(choices []config.AddressChoice, other config.AddressChoice) bool {
+	return slices.ContainsFunc(choices, func(c config.AddressChoice) bool {
+		return c.Range.IsValid() && c.Range.Addr().Is4() == other.Range.Addr().Is4()
+	})
+}
+
+// abbreviated puts a keyword in place of its two ranges, if both are there.
+func abbreviated(choices []config.AddressChoice, keyword, ipv4, ipv6 config.AddressChoice) []config.AddressChoice {
+	if !slices.Contains(choices, ipv4) || !slices.Contains(choices, ipv6) {
+		return choices
+	}
+	return slices.Insert(slices.DeleteFunc(choices, func(c config.AddressChoice) bool { return c == ipv4 || c == ipv6 }), 0, keyword)
+}
+
+func hasLoopback(choices []config.AddressChoice, family func(netip.Addr) bool) bool {
+	return slices.ContainsFunc(choices, func(c config.AddressChoice) bool { return c.Range.Addr().IsLoopback() && family(c.Range.Addr()) })
+}

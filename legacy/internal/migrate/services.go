@@ -1,0 +1,60 @@
+package migrate
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/finding"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/setup"
+)
+
+type serviceTest func(setup.Service) bool
+
+func hasExternalAddress(s setup.Service) bool { return len(s.ExternalIPs)+len(s.IngressIPs) > 0 }
+func hasNodePorts(s setup.Service) bool       { return s.NodePorts }
+
+// affects picks the Services that each kind of finding bears on.
+var affects = map[finding.ID]serviceTest{
+	finding.KeptNodePorts:    hasNodePorts,
+	finding.ChangedLoopback:  hasNodePorts,
+	finding.ClosedFamily:     hasNodePorts,
+	finding.HostFirewall:     func(s setup.Service) bool { return s.NodePorts || hasExternalAddress(s) },
+	finding.UnboundAddresses: hasExternalAddress,
+	finding.IPVSLimits:       func(s setup.Service) bool { return s.ExternalLocal || hasExternalAddress(s) },
+	finding.StricterLocal:    func(s setup.Service) bool { return s.InternalLocal || s.ExternalLocal },
+	finding.AffinityReset:    func(s setup.Service) bool { return s.Affinity },
+	finding.OpenSourceRanges: leavesFamilyOpen,
+}
+
+// onlyForServices lists the findings that mean nothing unless some Service is affected.
+var onlyForServices = []finding.ID{finding.StricterLocal, finding.ClosedFamily, finding.AffinityReset, finding.OpenSourceRanges}
+
+func leavesFamilyOpen(s setup.Service) bool {
+	return len(s.SourceRanges) > 0 && slices.ContainsFunc(s.IngressIPs, func(ip netip.Addr) bool {
+		return !slices.ContainsFunc(s.SourceRanges, func(r netip.Prefix) bool { return r.Addr().Is4() == ip.Is4() })
+	})
+}
+
+// judgeServices names the Services that each finding affects, if any were given.
+func (a *assessment) judgeServices() {
+	if len(a.Services) == 0 {
+		return
+	}
+	if a.To != WinKernel {
+		a.findings.Add(finding.OpenSourceRanges, a.setup.Place,
+			"loadBalancerSourceRanges has no entry for the IP family of one of the load balancer's addresses, which is therefore open to all, now and afterwards",
+			"add a range of that family to each Service")
+	}
+	if a.from() != a.To {
+		a.findings.Add(finding.AffinityReset, a.setup.Place, "a change of backend forgets which endpoint each client of a Service with session affinity had",
+			"switch when those clients can bear another endpoint")
+	}
+	for i, f := range a.findings {
+		for _, s := range a.Services {
+			if test := affects[f.ID]; test != nil && test(s) {
+				a.findings[i].Services = append(a.findings[i].Services, s.Name)
+			}
+		}
+	}
+	a.findings = slices.DeleteFunc(a.findings, func(f finding.Finding) bool { return len(f.Services) == 0 && slices.Contains(onlyForServices, f.ID) })
+}

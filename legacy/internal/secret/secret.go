@@ -1,0 +1,42 @@
+// Package secret recognises credentials where they do not belong, so that none is printed.
+package secret
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/document"
+)
+
+const names = `(?:token|password|passwd|secret|credentials?|(?:api|access|private)[_-]?key)`
+
+var (
+	userInfo = regexp.MustCompile(`(://)[^/\s"]+@`)
+	assigned = regexp.MustCompile(`(?i)(` + names + `=|bearer\s+)[^\s"]+`)
+	named    = regexp.MustCompile(`(?i)` + names + `$`)
+)
+
+// Hide replaces the user and password of a URL, and the value given to a token or a password.
+func Hide(text string) string {
+	return assigned.ReplaceAllString(userInfo.ReplaceAllString(text, "${1}xxxxx@"), "${1}xxxxx")
+}
+
+// WithoutUser returns a URL without its user and password.
+func WithoutUser(url string) string { return userInfo.ReplaceAllString(url, "$1") }
+
+// Within reports whether an object seems to hold a credential itself, and not
+// just the name of a Secret.
+func Within(v document.Value) bool {
+	for i := 1; i < len(v.Items); i++ {
+		if flag := v.Items[i-1].Text; named.MatchString(flag) && flag[0] == '-' {
+			return true
+		}
+	}
+	return Hide(v.Text) != v.Text ||
+		(named.MatchString(v.Get("name").Text) && v.Get("value").Text != "") ||
+		slices.ContainsFunc(v.Items, Within) ||
+		slices.ContainsFunc(v.Fields, func(f document.Field) bool {
+			return (f.Value.Kind == document.Text && named.MatchString(f.Name) && !strings.HasPrefix(f.Name, "checksum/")) || Within(f.Value)
+		})
+}

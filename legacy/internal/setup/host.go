@@ -1,0 +1,157 @@
+package setup
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/finding"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/input"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/options"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/script"
+)
+
+// hostTracer is for what runs outside a container, where a path may be this machine's.
+func (f *finder) hostTracer(from input.Text) *tracer {
+	return &tracer{open: func(path script.Word) (input.Text, error) { return f.open(path, from, thisMachine) }}
+}
+
+func (f *finder) findCalls(form form, texts []input.Text) {
+	for _, text := range texts {
+		if f.isUsed(text) || (form == unitFile && f.isDropIn(text)) {
+			continue
+		}
+		t, scope := f.hostTracer(text), script.NewScope(f.variables)
+		var missing finding.List
+		var err error
+		switch form {
+		case unitFile:
+			missing, err = f.unit(text, t, scope)
+		case shellScript:
+			err = script.ReadShell(text, scope, t.follow)
+		case powerShellScript:
+			err = script.ReadPowerShell(text, scope, t.follow)
+		default:
+			err = f.argsFile(text, t, scope)
+		}
+		if err != nil && concernsUs(text) {
+			f.refuse(text, err)
+			continue
+		}
+		for _, s := range f.addCalls(t.calls, text, forms[form].name, forms[form].system) {
+			s.Findings, f.started[s] = append(s.Findings, missing...), text
+		}
+	}
+}
+
+var forms = map[form]struct {
+	name   string
+	system System
+}{
+	unitFile:         {"systemd unit", Linux},
+	shellScript:      {"shell script", AnySystem},
+	powerShellScript: {"PowerShell script", Windows},
+	argsFile:         {"file of flags", AnySystem},
+}
+
+// addCalls makes a set-up of each call that runs a proxy, or else of those that do less.
+func (f *finder) addCalls(all []traced, from input.Text, what string, system System) (added []*Setup) {
+	for _, action := range []options.Action{options.Run, options.InitOnly, options.Cleanup, options.WriteConfig} {
+		for _, c := range all {
+			if c.isCommand() || c.Action() != action {
+				continue
+			}
+			s := &Setup{Name: strings.TrimSpace(what + " " + from.Name), Place: c.Program.Place, Run: c.Call, System: system, Modern: c.isModern()}
+			if c.distro != "" {
+				s.startedBy(c.distro)
+			}
+			f.add(s, from)
+			added = append(added, s)
+		}
+		if len(added) > 0 {
+			break
+		}
+	}
+	return added
+}
+
+func (f *finder) commandLine(args []string) {
+	from := input.Text{Name: "the command line", Origin: input.Streamed}
+	var words []script.Word
+	if strings.HasPrefix(args[0], "-") {
+		words = append(words, script.Literal(proxyName).At(from.At(0)))
+	}
+	for _, arg := range args {
+		words = append(words, script.Literal(arg).At(from.At(0)))
+	}
+	t := f.hostTracer(from)
+	if err := t.follow(script.Command{Words: words, Scope: script.NewScope(f.variables)}); err != nil {
+		f.refuse(from, err)
+	} else if len(f.addCalls(t.calls, from, "", AnySystem)) == 0 {
+		f.Unreadable.Add(finding.BadArgument, from.At(0), "what follows -- does not start a proxy", "give kube-proxy's flags, with or without its name")
+	}
+}
+
+// argsFile takes the flags for the proxy's if the file was named, or its name
+// or its flags say so. Other components keep theirs in the same folder.
+func (f *finder) argsFile(text input.Text, t *tracer, scope *script.Scope) error {
+	words, err := script.ReadArgs(text, scope)
+	if err != nil {
+		return err
+	}
+	ours := text.Origin != input.Found || strings.Contains(strings.ToLower(filepath.Base(text.Name)), "proxy") ||
+		slices.ContainsFunc(split(words), func(a Arg) bool { return a.Flag == "proxy-mode" })
+	if !ours {
+		return nil
+	}
+	return t.follow(script.Command{Words: slices.Insert(words, 0, script.Literal(proxyName).At(text.At(0))), Scope: scope})
+}
+
+// unit also returns a finding for each environment file that is not at hand.
+func (f *finder) unit(text input.Text, t *tracer, scope *script.Scope) (missing finding.List, err error) {
+	dropIns, err := f.dropIns(text)
+	if err != nil {
+		return nil, err
+	}
+	unit, err := script.ReadUnit(scope, append([]input.Text{text}, dropIns...)...)
+	if err == nil {
+		err = unit.SetEnvironment(scope)
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, path := range unit.EnvironmentFiles {
+		file, absent := t.open(path)
+		if absent != nil {
+			missing.Add(finding.PartialView, path.Place, fmt.Sprintf("%v, so the variables that it sets are not known", absent), "give it too, if the node has it")
+		} else if err := script.ReadEnvironmentFile(file, scope); err != nil {
+			return nil, err
+		}
+	}
+	return missing, unit.Visit(scope, len(missing) == 0, t.follow)
+}
+
+// dropIns returns the files of the folder NAME.d beside a unit, in the order that they apply.
+func (f *finder) dropIns(unit input.Text) (texts []input.Text, err error) {
+	if !unit.OnDisk() {
+		return nil, nil
+	}
+	entries, _ := os.ReadDir(unit.Name + ".d") // most units have none
+	for _, entry := range entries {
+		if filepath.Ext(entry.Name()) != ".conf" {
+			continue
+		}
+		text, err := input.Find(filepath.Join(unit.Name+".d", entry.Name()))
+		if err != nil {
+			return nil, err
+		}
+		texts, f.used[text.Name] = append(texts, text), true
+	}
+	return texts, nil
+}
+
+func (f *finder) isDropIn(text input.Text) bool {
+	return slices.ContainsFunc(f.texts, func(unit input.Text) bool { return filepath.Clean(unit.Name+".d") == filepath.Dir(text.Name) })
+}

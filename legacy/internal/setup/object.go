@@ -1,0 +1,89 @@
+package setup
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/document"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/finding"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/input"
+)
+
+// object is a document, or an item of a List.
+type object struct {
+	document.Value
+	kind, namespace, name string
+	file                  input.Text
+	neighbours            []document.Value // all the documents of its file
+	mounted               bool             // by a proxy's pod
+}
+
+func (f *finder) parse(t input.Text) error {
+	file, err := document.ParseObjects([]byte(t.Content))
+	if err != nil {
+		return err
+	}
+	for _, doc := range file.Documents {
+		f.collect(doc, &object{file: t, neighbours: file.Documents})
+	}
+	return nil
+}
+
+// collect takes the kind of an item from its list, as the API server leaves it out.
+func (f *finder) collect(v document.Value, around *object) {
+	o := *around
+	o.Value, o.kind = v, cmp.Or(headerOf(v, "kind"), around.kind)
+	if itemKind, isList := strings.CutSuffix(o.kind, "List"); isList {
+		o.kind, f.useful[o.file.Name] = itemKind, true
+		for _, item := range v.Get("items").Items {
+			f.collect(item, &o)
+		}
+		return
+	}
+	o.namespace, o.name = v.At("metadata", "namespace").Text, v.At("metadata", "name").Text
+	if o.name != "" {
+		f.useful[o.file.Name] = true // as the rest of a chart is, beside its DaemonSet
+	}
+	if o.file.Origin == input.Fetched {
+		o.file.Name = fmt.Sprintf("%s/%s", strings.ToLower(o.kind), o.name)
+	}
+	f.objects, f.byName[o.name] = append(f.objects, &o), append(f.byName[o.name], &o)
+}
+
+// headerOf folds the case of the key, as the proxy does for these two.
+func headerOf(v document.Value, key string) string {
+	if i := slices.IndexFunc(v.Fields, func(f document.Field) bool { return strings.EqualFold(f.Name, key) }); i >= 0 {
+		return cmp.Or(v.Get(key).Text, v.Fields[i].Value.Text)
+	}
+	return ""
+}
+
+func (o *object) String() string {
+	return o.kind + " " + strings.TrimPrefix(o.namespace+"/"+o.name, "/")
+}
+
+func (o *object) place() finding.Place { return o.file.At(o.Line) }
+
+// lookUp prefers an object of the same file, then of the same folder, since
+// the input may hold several clusters.
+func (f *finder) lookUp(kind, name string, from *object) (best *object) {
+	distance := func(o *object) int {
+		switch {
+		case o.file.Name == from.file.Name:
+			return 0
+		case filepath.Dir(o.file.Name) == filepath.Dir(from.file.Name):
+			return 1
+		}
+		return 2
+	}
+	for _, o := range f.byName[name] {
+		together := o.namespace == from.namespace || o.namespace == "" || from.namespace == ""
+		if o.kind == kind && together && (best == nil || distance(o) <= distance(best)) {
+			best = o
+		}
+	}
+	return best
+}

@@ -1,0 +1,75 @@
+package setup
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/document"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/lenient"
+)
+
+// Service holds what decides whether a change affects a Service.
+type Service struct {
+	Name string // NAMESPACE/NAME
+
+	ClusterIPs, ExternalIPs, IngressIPs []netip.Addr
+	SourceRanges                        []netip.Prefix
+	NodePorts, NodePortsNotTCP          bool
+	InternalLocal, ExternalLocal        bool
+	Affinity                            bool
+}
+
+// findServices leaves out those that get no rules.
+func (f *finder) findServices() {
+	for _, o := range f.objects {
+		spec := o.Get("spec")
+		if o.kind == "Service" && spec.Get("clusterIP").Text != "None" && spec.Get("type").Text != "ExternalName" &&
+			o.At("metadata", "labels", "service.kubernetes.io/service-proxy-name").Kind == document.Null {
+			f.Services = append(f.Services, serviceOf(o))
+		}
+	}
+	slices.SortFunc(f.Services, func(a, b Service) int { return cmp.Compare(a.Name, b.Name) })
+	f.Services = slices.CompactFunc(f.Services, func(a, b Service) bool { return a.Name == b.Name })
+}
+
+func serviceOf(o *object) Service {
+	spec := o.Get("spec")
+	s := Service{
+		Name:          cmp.Or(o.namespace, "default") + "/" + o.name,
+		ClusterIPs:    addresses(append([]document.Value{spec.Get("clusterIP")}, spec.Get("clusterIPs").Items...)),
+		ExternalIPs:   addresses(spec.Get("externalIPs").Items),
+		InternalLocal: spec.Get("internalTrafficPolicy").Text == "Local",
+		ExternalLocal: spec.Get("externalTrafficPolicy").Text == "Local",
+		Affinity:      spec.Get("sessionAffinity").Text == "ClientIP",
+	}
+	kind := spec.Get("type").Text
+	allocates := kind == "NodePort" || (kind == "LoadBalancer" && spec.Get("allocateLoadBalancerNodePorts").Text != "false")
+	for _, port := range spec.Get("ports").Items {
+		if allocates || port.Get("nodePort").Kind == document.Number {
+			s.NodePorts = true
+			s.NodePortsNotTCP = s.NodePortsNotTCP || cmp.Or(port.Get("protocol").Text, "TCP") != "TCP"
+		}
+	}
+	for _, ingress := range o.At("status", "loadBalancer", "ingress").Items {
+		if ingress.Get("ipMode").Text != "Proxy" {
+			s.IngressIPs = append(s.IngressIPs, addresses([]document.Value{ingress.Get("ip")})...)
+		}
+	}
+	for _, entry := range spec.Get("loadBalancerSourceRanges").Items {
+		if r := lenient.Prefix(strings.TrimSpace(entry.Text)); r.IsValid() {
+			s.SourceRanges = append(s.SourceRanges, r)
+		}
+	}
+	return s
+}
+
+func addresses(values []document.Value) (all []netip.Addr) {
+	for _, v := range values {
+		if addr := lenient.Addr(v.Text); addr.IsValid() {
+			all = append(all, addr)
+		}
+	}
+	return all
+}

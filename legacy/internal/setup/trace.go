@@ -1,0 +1,232 @@
+package setup
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/input"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/script"
+)
+
+// tracer follows a command through wrappers, shells and scripts to the proxy.
+type tracer struct {
+	open func(path script.Word) (input.Text, error)
+
+	calls    []traced
+	programs []string // every other one that is run
+	inline   []int    // for each script that is being read, its index among the words of its shell, or -1
+}
+
+// traced is a call, and how it was reached.
+type traced struct {
+	Call
+	command script.Command
+	program int // its index among the command's words
+	inline  []int
+	distro  string // the program that starts the proxy itself, such as k3s
+}
+
+const (
+	proxyName  = "kube-proxy"
+	maxScripts = 8 // that call each other
+	maxCalls   = 100
+	maxArgs    = 1000
+)
+
+var (
+	modernName = regexp.MustCompile(`^kube-proxy-(nftables|iptables|ipvs|winkernel)$`)
+
+	shells      = []string{"sh", "bash", "ash", "dash", "ksh"}
+	powerShells = []string{"powershell", "pwsh"}
+	distros     = []string{"k3s", "rke2"}
+	// wrappers run a command that is among their arguments.
+	wrappers = []string{
+		"busybox", "chroot", "command", "docker", "dumb-init", "env", "exec", "flock", "go-runner", "hyperkube", "ionice",
+		"kube-log-runner", "nerdctl", "nice", "nohup", "nsenter", "podman", "setsid", "stdbuf", "sudo", "taskset", "timeout", "tini",
+	}
+	// takeAName lists the words of wrappers after which kube-proxy is not a program.
+	takeAName = []string{"--log-file", "-log-file", "--name", "-v", "--volume", "-u", "rm", "stop", "kill", "pull"}
+	builtins  = []string{
+		":", "[", "break", "cd", "command", "continue", "echo", "exec", "exit", "false", "kill", "printf", "return", "set",
+		"test", "trap", "true", "ulimit", "umask", "wait",
+	}
+)
+
+func programName(w script.Word) string { return strings.TrimSuffix(strings.ToLower(w.Base()), ".exe") }
+
+func isProxy(name string) bool { return name == proxyName || modernName.MatchString(name) }
+
+func isScript(name string) bool {
+	return strings.HasSuffix(name, ".sh") || strings.HasSuffix(name, ".ps1")
+}
+
+// unwrap returns the index of the program that a command comes down to.
+func unwrap(words []script.Word) int {
+	first := programName(words[0])
+	if !slices.Contains(wrappers, first) {
+		return 0
+	}
+	for i := 1; i < len(words); i++ {
+		switch name := programName(words[i]); {
+		case strings.HasPrefix(words[i].Start(), "-") || strings.Contains(words[i].Start(), "="):
+		case slices.Contains(takeAName, words[i-1].String()):
+		case isProxy(name) || isScript(name) || slices.Contains(slices.Concat(shells, powerShells, distros), name):
+			return i
+		}
+	}
+	return 0
+}
+
+func (t *tracer) follow(c script.Command) error {
+	i := unwrap(c.Words)
+	name, args := programName(c.Words[i]), c.Words[i+1:]
+	if i > 0 {
+		t.ran(c.Words[0])
+	}
+	switch {
+	case len(t.calls) == maxCalls || (len(args) > maxArgs && (isProxy(name) || slices.Contains(distros, name))):
+		return &input.Error{Place: c.Words[0].Place, Cause: fmt.Sprintf("it starts the proxy %d times or more, or with more than %d arguments", maxCalls, maxArgs)}
+	case isProxy(name):
+		t.record(c, i, args, "")
+	case slices.Contains(distros, name):
+		if flags := proxyArgsOf(args); len(flags) > 0 {
+			t.record(c, i, flags, name)
+		}
+	case slices.Contains(shells, name):
+		t.ran(c.Words[i])
+		return t.shell(c, i+1)
+	case slices.Contains(powerShells, name):
+		t.ran(c.Words[i])
+		return t.powerShell(args, c.Scope)
+	case (name == "." || name == "source") && len(args) > 0:
+		return t.source(args[0], c.Scope)
+	case name == "eval":
+		return t.read(script.ReadShell, inlineText(args...), c.Scope, -1)
+	default:
+		return t.file(c.Words[i], args, c.Scope)
+	}
+	return nil
+}
+
+func (t *tracer) ran(program script.Word) {
+	if name := program.String(); program.Known() && !slices.Contains(builtins, name) && !slices.Contains(t.programs, name) {
+		t.programs = append(t.programs, name)
+	}
+}
+
+func (t *tracer) record(c script.Command, program int, args []script.Word, distro string) {
+	call := Call{Program: c.Words[program], Args: split(args), Dialect: c.Dialect, Log: c.Log}
+	if path, given := call.Flag("config"); given && path.Value.String() != "" {
+		var text input.Text
+		if text, call.ConfigErr = t.open(path.Value); call.ConfigErr == nil {
+			call.Config = &text
+		}
+	}
+	env := func(name string) *script.Word {
+		if value, set := c.Scope.Env(name, c.Dialect); set {
+			return &value
+		}
+		return nil
+	}
+	call.Network, call.NodeName = env("KUBE_NETWORK"), env("NODE_NAME")
+	t.calls = append(t.calls, traced{call, c, program, slices.Clone(t.inline), distro})
+}
+
+// shell follows "sh -c SCRIPT" and "sh FILE".
+func (t *tracer) shell(c script.Command, first int) error {
+	inline := false
+	for i := first; i < len(c.Words); i++ {
+		switch word := c.Words[i].String(); {
+		case strings.HasPrefix(word, "--"):
+		case strings.HasPrefix(word, "-") || strings.HasPrefix(word, "+"):
+			if inline = inline || strings.Contains(word, "c"); strings.Contains(word, "o") {
+				i++ // the name of an option
+			}
+		case inline:
+			scope := c.Scope.Child()
+			scope.SetArguments(c.Words[min(i+2, len(c.Words)):]) // the first is $0
+			return t.read(script.ReadShell, inlineText(c.Words[i]), scope, i)
+		default:
+			return t.script(c.Words[i], c.Words[i+1:], c.Scope, nil)
+		}
+	}
+	return nil
+}
+
+func (t *tracer) powerShell(args []script.Word, scope *script.Scope) error {
+	for i, w := range args {
+		switch word := strings.ToLower(w.String()); {
+		case strings.HasSuffix(word, ".ps1") && !strings.ContainsAny(word, " \n"):
+			return t.file(w, nil, scope)
+		case (word == "-command" || word == "-c") && i+1 < len(args):
+			return t.read(script.ReadPowerShell, inlineText(args[i+1:]...), scope.Child(), -1)
+		}
+	}
+	return nil
+}
+
+// inlineText makes a script of arguments.
+func inlineText(words ...script.Word) input.Text {
+	if len(words) == 0 {
+		return input.Text{}
+	}
+	texts := make([]string, len(words))
+	for i, w := range words {
+		texts[i] = w.String()
+	}
+	return input.Starting(words[0].Place, strings.Join(texts, " "))
+}
+
+// file follows a program that turns out to be a script at hand.
+func (t *tracer) file(path script.Word, args []script.Word, scope *script.Scope) error {
+	switch {
+	case isScript(programName(path)):
+		return t.script(path, args, scope, nil)
+	case strings.ContainsAny(path.String(), `/\`):
+		return t.script(path, args, scope, shellShebang)
+	}
+	t.ran(path)
+	return nil
+}
+
+// script reads a file, unless it is not at hand or lacks the start that is asked for.
+func (t *tracer) script(path script.Word, args []script.Word, outer *script.Scope, start *regexp.Regexp) error {
+	text, err := t.open(path)
+	if found := err == nil; !found || (start != nil && !start.MatchString(text.Content)) {
+		t.ran(path)
+		return nil
+	}
+	scope := outer.Child()
+	if strings.HasSuffix(programName(path), ".ps1") {
+		return t.read(script.ReadPowerShell, text, scope, -1)
+	}
+	scope.SetArguments(args)
+	return t.read(script.ReadShell, text, scope, -1)
+}
+
+func (t *tracer) source(path script.Word, scope *script.Scope) error {
+	text, err := t.open(path)
+	if err != nil {
+		scope.ForgetAll()
+		return nil //nolint:nilerr // what the file would have set is reported where it is used
+	}
+	return t.read(script.ReadShell, text, scope, -1)
+}
+
+type reader func(input.Text, *script.Scope, script.Visit) error
+
+func (t *tracer) read(read reader, text input.Text, scope *script.Scope, index int) error {
+	if len(t.inline) == maxScripts {
+		return &input.Error{Place: text.At(0), Cause: "its scripts call each other too deeply to follow"}
+	}
+	t.inline = append(t.inline, index)
+	defer func() { t.inline = t.inline[:len(t.inline)-1] }()
+	before := len(t.calls)
+	err := read(text, scope, t.follow)
+	if !aboutProxy.MatchString(text.Content) && len(t.calls) == before {
+		return nil // another step of the start-up, whose faults are not the proxy's
+	}
+	return err
+}
