@@ -50,6 +50,7 @@ func forReading(config *rest.Config) *rest.Config {
 	metav1.AddToGroupVersion(statuses, schema.GroupVersion{Version: "v1"})
 	config.NegotiatedSerializer = serializer.NewCodecFactory(statuses).WithoutConversion()
 	config.UserAgent, config.Timeout, config.WarningHandler = "kube-proxy-migration-lint", requestTimeout, rest.NoWarnings{}
+	config.QPS = -1 // the requests go one at a time
 	return config
 }
 

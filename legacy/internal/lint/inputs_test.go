@@ -17,8 +17,9 @@ func container(fields string) string {
 	return `containers: [{name: proxy, image: "example.test/kube-proxy:1", ` + fields + `}]`
 }
 
-func configMap(name, key, text string) string {
-	return fmt.Sprintf("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: kube-system}, data: {%s: %q}}\n", name, key, text)
+// configMap has the name m.
+func configMap(key, text string) string {
+	return fmt.Sprintf("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: m, namespace: kube-system}, data: {%s: %q}}\n", key, text)
 }
 
 const (
@@ -36,21 +37,21 @@ func TestInputs(t *testing.T) {
 		says  []string
 	}{
 		"a volume with items": {files: files{"a.yaml": daemonSet(container(readsOld)+", volumes: [{name: v, configMap: {name: m, items: [{key: k, path: old.yaml}]}}]") +
-			configMap("m", "k", ipvsFile)}, says: []string{"from ipvs mode", "1 set-up"}},
+			configMap("k", ipvsFile)}, says: []string{"from ipvs mode", "1 set-up"}},
 		"a subPath": {files: files{"a.yaml": daemonSet(container(`command: [kube-proxy, --config, /etc/p.conf], volumeMounts: [{name: v, mountPath: /etc/p.conf, subPath: k}]`)+
-			", volumes: [{name: v, configMap: {name: m}}]") + configMap("m", "k", ipvsFile)}, says: []string{"from ipvs mode"}},
+			", volumes: [{name: v, configMap: {name: m}}]") + configMap("k", ipvsFile)}, says: []string{"from ipvs mode"}},
 		"a projected Secret": {files: files{"a.yaml": daemonSet(container(readsOld)+", volumes: [{name: v, projected: {sources: [{configMap: {name: m}}, {secret: {name: s}}]}}]") +
-			configMap("m", "other", "") + "---\n{kind: Secret, metadata: {name: s}, data: {old.yaml: " + base64.StdEncoding.EncodeToString([]byte(ipvsFile)) + "}}"},
+			configMap("other", "") + "---\n{kind: Secret, metadata: {name: s}, data: {old.yaml: " + base64.StdEncoding.EncodeToString([]byte(ipvsFile)) + "}}"},
 			says: []string{"from ipvs mode"}},
 		"a host path": {files: files{"old.yaml": ipvsFile, "a.yaml": daemonSet(container(readsOld) + ", volumes: [{name: v, hostPath: {path: /no/such}}]")},
 			args: []string{"a.yaml"}, says: []string{"from ipvs mode", "old.yaml:3"}},
 		"a ConfigMap that is missing": {files: files{"a.yaml": daemonSet(container(readsOld) + ", volumes: [{name: v, configMap: {name: m}}]")},
 			code: exitTrouble, says: []string{"is in the ConfigMap m, which is not in the input", "!written config"}},
-		"a key that is missing": {files: files{"a.yaml": daemonSet(container(readsOld)+", volumes: [{name: v, configMap: {name: m}}]") + configMap("m", "k", ipvsFile)},
+		"a key that is missing": {files: files{"a.yaml": daemonSet(container(readsOld)+", volumes: [{name: v, configMap: {name: m}}]") + configMap("k", ipvsFile)},
 			code: exitTrouble, says: []string{"no key of ConfigMap kube-system/m is mounted there"}},
 		"variables of a container": {files: files{"a.yaml": daemonSet(container(`args: ["--proxy-mode=$(MODE)", "--cluster-cidr=$(PODS)", "--metrics-bind-address=$(IP):9", "--kubeconfig=$$(LITERAL)"],
 			env: [{name: MODE, value: nftables}, {name: PODS, valueFrom: {configMapKeyRef: {name: m, key: k}}}, {name: IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}]`)) +
-			configMap("m", "k", "10.1.0.0/16")}, says: []string{"from nftables mode", "clusterCIDRs: [10.1.0.0/16]", "--metrics-address=$(IP):9", "kubeconfig: $(LITERAL)", "!192.0.2"}},
+			configMap("k", "10.1.0.0/16")}, says: []string{"from nftables mode", "clusterCIDRs: [10.1.0.0/16]", "--metrics-address=$(IP):9", "kubeconfig: $(LITERAL)", "!192.0.2"}},
 		"an address that may lack its port": {files: files{"a.yaml": daemonSet(container(`args: ["--metrics-bind-address=$(IP)"]`))},
 			code: exitFindings, says: []string{"$(IP) may or may not include a port", "!written config"}},
 		"a mode that is not known":   {files: files{"a.sh": "kube-proxy --proxy-mode=$MODE"}, code: exitFindings, says: []string{"[unknown-arguments] a.sh:1: --proxy-mode", "!written config"}},
@@ -61,10 +62,10 @@ func TestInputs(t *testing.T) {
 			says: []string{"the scheduler $S has no", `config.yaml "--cluster-cidrs=$C"`, "!no-detector", "!192.0.2"}},
 		"a script in the image": {files: files{"a.yaml": daemonSet(container(`command: [/start.sh]`))}, code: exitFindings, says: []string{"how it starts the proxy is not in the input"}},
 		"a mounted script": {files: files{"a.yaml": daemonSet(container(`command: [bash, /c/run], volumeMounts: [{name: v, mountPath: /c}]`)+", volumes: [{name: v, configMap: {name: m}}]") +
-			configMap("m", "run", "set -e\nexec kube-proxy --masquerade-all --hostname-override=$(hostname)\n")},
+			configMap("run", "set -e\nexec kube-proxy --masquerade-all --hostname-override=$(hostname)\n")},
 			says: []string{"[manual-edit] a.yaml:3 (run, line 2)", `--masquerade-all=true --min-sync-period=1s "--node-name=$(hostname)"`}},
 		"a Windows pod": {files: files{"a.yaml": daemonSet(`nodeSelector: {kubernetes.io/os: windows}, `+container(`command: [powershell.exe, -File, 'C:\c\start.ps1'], env: [{name: KUBE_NETWORK, value: Calico}],
-			volumeMounts: [{name: v, mountPath: /c}]`)+", volumes: [{name: v, configMap: {name: m}}]") + configMap("m", "start.ps1", "c:\\k\\kube-proxy.exe --enable-dsr=$true\r\n")},
+			volumeMounts: [{name: v, mountPath: /c}]`)+", volumes: [{name: v, configMap: {name: m}}]") + configMap("start.ps1", "c:\\k\\kube-proxy.exe --enable-dsr=$true\r\n")},
 			says: []string{"to kube-proxy-winkernel", "enableDSR: true", "(Calico here)"}},
 		"the pods of a DaemonSet": {files: files{"a.yaml": strings.Repeat(`{kind: Pod, metadata: {name: p, ownerReferences: [{kind: DaemonSet, name: d}]}, spec: {`+container("args: [-v=1]")+"}}\n---\n", 3)},
 			says: []string{"1 set-up", "made by the DaemonSet d"}},
@@ -81,6 +82,8 @@ func TestInputs(t *testing.T) {
 			code: exitFindings, says: []string{"/no/such/p.env is not in the input", "$ARGS cannot be worked out", "!written config"}},
 		"a unit that runs a script": {files: files{"p.service": "[Service]\nExecStartPre=/opt/other.sh\nExecStart=/opt/run.sh -v=3\n", "other.sh": "if (", "vars": "M=ipvs\n",
 			"run.sh": ". /opt/vars\nexec nice -n 1 kube-proxy --proxy-mode=$M \"$@\"\n"}, says: []string{"from ipvs mode", "verbosity: 3", "1 set-up"}},
+		"a script that installs it": {files: files{"a.sh": "command -v kube-proxy\nsudo cp kube-proxy /bin\nsudo -E systemctl restart kube-proxy\ndocker logs kube-proxy\n" +
+			"sudo -u root env A=b timeout 5s chroot /host docker run --rm --name kube-proxy -v /a:/kube-proxy img:1 kube-proxy --proxy-mode=ipvs"}, says: []string{"from ipvs mode", "1 set-up"}},
 		"k3s in a unit": {files: files{"k3s.service": "[Service]\nExecStart=/bin/k3s server --token=hush \\\n '--kube-proxy-arg' 'proxy-mode=ipvs' --kube-proxy-arg=--v=2\n"},
 			says: []string{"from ipvs mode", "verbosity: 2", "this view is partial", "!hush"}},
 		"flags among other components'": {files: files{"kube-proxy": "# ours\n--cluster-cidr 10.0.0.0/8\n", "kubelet": "--max-pods=1\n", "main.go": "// kube-proxy\npackage main"}, says: []string{"1 set-up"}},

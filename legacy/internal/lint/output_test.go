@@ -105,7 +105,7 @@ func TestManifests(t *testing.T) {
 }
 
 func TestCredentialsAreNeverPrinted(t *testing.T) {
-	kubeconfig := configMap("m", "kubeconfig", "users: [{name: a, user: {token: hush}}]")
+	kubeconfig := configMap("kubeconfig", "users: [{name: a, user: {token: hush}}]")
 	secret := "---\n{kind: Secret, metadata: {name: s}, stringData: {k: hush}}\n"
 	volume := `, volumes: [{name: v, configMap: {name: m}}]`
 	for _, text := range []string{

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -51,13 +52,11 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func do(t *testing.T, method, path, body string) string {
+func do(t *testing.T, method, path, body string) {
 	t.Helper()
-	answer, err := api.Do(method, path, []byte(body))
-	if err != nil {
+	if _, err := api.Do(method, path, []byte(body)); err != nil {
 		t.Fatal(err)
 	}
-	return string(answer)
 }
 
 func collection(object document.Value, namespace string) string {
@@ -66,15 +65,16 @@ func collection(object document.Value, namespace string) string {
 	return root + version + "/namespaces/" + namespace + "/" + strings.ToLower(object.Get("kind").Text) + "s"
 }
 
-// objectsOf moves them to a namespace, and drops what only the server may set.
+// acceptable moves objects to a namespace. The test bed's server takes no privileged container.
+func acceptable(text, namespace string) string {
+	text = regexp.MustCompile(`(privileged"?: )true`).ReplaceAllString(text, "${1}false")
+	return strings.ReplaceAll(text, "kube-system", namespace)
+}
+
+// objectsOf blanks the versions, which a new object must not have.
 func objectsOf(text, namespace string) []document.Value {
-	var kept []string
-	for line := range strings.Lines(strings.ReplaceAll(text, "kube-system", namespace)) {
-		if key := strings.Trim(strings.SplitN(line, ":", 2)[0], ` "`); key != "resourceVersion" && key != "uid" {
-			kept = append(kept, line)
-		}
-	}
-	objects := must(document.ParseObjects([]byte(strings.Join(kept, "")))).Documents
+	text = regexp.MustCompile(`(resourceVersion"?: .)\d+`).ReplaceAllString(acceptable(text, namespace), "$1")
+	objects := must(document.ParseObjects([]byte(text))).Documents
 	if items := objects[0].Get("items").Items; items != nil {
 		return items
 	}
@@ -96,14 +96,6 @@ func apply(t *testing.T, namespace, text string) {
 		object := must(document.ParseObjects([]byte(part))).Documents[0]
 		do(t, http.MethodPatch, collection(object, namespace)+"/"+object.At("metadata", "name").Text, part)
 	}
-}
-
-// unprivileged is needed since the test bed's server takes no privileged containers.
-var unprivileged = strings.NewReplacer("privileged: true", "privileged: false", `"privileged": true`, `"privileged": false`,
-	`"resourceVersion": "`, `"generateName": "x`, `"uid": "`, `"selfLink": "`)
-
-func deployment(path string) string {
-	return unprivileged.Replace(string(must(os.ReadFile(deployments + path))))
 }
 
 // reader lets the account of the test bed's kubeconfig list, and no more, what the lint reads.
@@ -129,7 +121,7 @@ func TestClusterIsReadAndItsManifestApplies(t *testing.T) {
 		"gardener": "gardener-init-containers/resources.yaml",
 	} {
 		t.Run(namespace, func(t *testing.T) {
-			install(t, namespace, deployment(path))
+			install(t, namespace, string(must(os.ReadFile(deployments+path))))
 			reader(t, namespace)
 			live := []string{"--kubeconfig", api.Kubeconfig(), "--namespace", namespace}
 			_, fromCluster, report := run(t, append(live, "--print=config")...)
@@ -158,7 +150,7 @@ func TestManifestsOfFilesApply(t *testing.T) {
 	} {
 		install(t, namespace, "{apiVersion: v1, kind: ConfigMap, metadata: {name: unrelated}}")
 		_, written, _ := run(t, deployments+path, "--print=manifest")
-		apply(t, namespace, strings.ReplaceAll(strings.ReplaceAll(written, "privileged: true", "privileged: false"), "kube-system", namespace))
+		apply(t, namespace, acceptable(written, namespace))
 		reader(t, namespace)
 		if code, report, _ := run(t, "--kubeconfig", api.Kubeconfig(), "--namespace", namespace); code != 0 || !strings.Contains(report, "already-modern") {
 			t.Errorf("%s: it exits %d with\n%s", path, code, report)

@@ -47,7 +47,7 @@ func (a *assessment) checkStrays() bool {
 	for _, arg := range a.call.Args {
 		if arg.Flag == "" && !arg.Value.Known() {
 			a.findings.Add(finding.UnknownArguments, arg.Place(),
-				fmt.Sprintf("%s cannot be worked out from the input, and may hold any flag", unknowns(arg)), giveValue)
+				fmt.Sprintf("%s cannot be worked out from the input, and may hold any flag", unknowns(arg)), giveValue+"; or lint the arguments that a node really has, after --")
 			sound = false
 		}
 	}

@@ -92,7 +92,7 @@ func (ps *powerShell) statement(tokens []token) error {
 		return ps.read(source, last.line)
 	case first == "start-process":
 		return ps.startProcess(tokens[1:])
-	case strings.Contains(`"'$(@[`, first[:1]):
+	case startsWithAny(first, expressionStarts+"["):
 		return nil // an expression, which runs nothing
 	}
 	return ps.command(tokens)

@@ -13,7 +13,14 @@ type token struct {
 	line int
 }
 
-const signs = "\n;|&{},"
+const (
+	signs            = "\n;|&{},"
+	expressionStarts = `"'$(@`
+)
+
+func startsWithAny(text, characters string) bool {
+	return text != "" && strings.IndexByte(characters, text[0]) >= 0
+}
 
 var (
 	skipped    = regexp.MustCompile("^(?:[ \t]+|`[ \t]*\n|<#(?s:.*?)#>|#.*)")
@@ -34,7 +41,7 @@ func tokenize(text input.Text, source string, line int) (tokens []token, err err
 		case parts != nil && startsStatement(tokens):
 			tokens, source = append(tokens, token{parts[1], line}, token{parts[2], line}), source[len(parts[0]):]
 			continue
-		case strings.Contains(signs, source[:1]):
+		case startsWithAny(source, signs):
 			length = 1
 		default:
 			if length = wordLength(source); length == 0 {
@@ -50,18 +57,18 @@ func tokenize(text input.Text, source string, line int) (tokens []token, err err
 }
 
 func startsStatement(before []token) bool {
-	return len(before) == 0 || strings.Contains("\n;{}", before[len(before)-1].text)
+	return len(before) == 0 || startsWithAny(before[len(before)-1].text, "\n;{}")
 }
 
 // wordLength returns 0 for a word that does not close all that it opens. A
 // comma ends a word that is an expression, and is part of any other.
 func wordLength(source string) int {
 	ends := " \t" + signs
-	if !strings.Contains(`"'$(@`, source[:1]) {
+	if !startsWithAny(source, expressionStarts) {
 		ends = strings.TrimSuffix(ends, ",")
 	}
 	i := 0
-	for i < len(source) && !strings.Contains(ends, source[i:i+1]) && !strings.HasPrefix(source[i:], "`\n") {
+	for i < len(source) && !startsWithAny(source[i:], ends) && !strings.HasPrefix(source[i:], "`\n") {
 		length := pieceLength(source[i:], 0)
 		if length == 0 || source[i] == ')' {
 			return 0

@@ -7,8 +7,9 @@ import (
 )
 
 // A value is a list of words. An array of one string must not be taken for that
-// string, to which + would append, so every array starts with this mark.
-var arrayMark = Word{}
+// string, to which + would append, so every array starts with a word that no
+// script can make: one with no place.
+var arrayMark Word
 
 func isArray(value []Word) bool {
 	return len(value) > 0 && value[0].Parts == nil && value[0].Place == arrayMark.Place
@@ -43,7 +44,7 @@ func (ps *powerShell) expression(tokens []token) (value []Word, known bool) {
 			operator = strings.ToLower(t.text)
 			continue
 		}
-		if !strings.Contains(`"'$(@`, t.text[:1]) && !psNumber.MatchString(t.text) {
+		if !startsWithAny(t.text, expressionStarts) && !psNumber.MatchString(t.text) {
 			return nil, false
 		}
 		switch operand := ps.argument(t); {
@@ -74,7 +75,7 @@ func (ps *powerShell) argument(t token) []Word {
 			return value
 		}
 		return unknown(t.text)
-	case opening == 0 || (opening == 1 && strings.Contains("@$", t.text[:1])):
+	case opening == 0 || (opening == 1 && startsWithAny(t.text, "@$")):
 		if value, known := ps.group(t, opening); known {
 			return value
 		}
@@ -82,7 +83,7 @@ func (ps *powerShell) argument(t token) []Word {
 			return unknown(t.text)
 		}
 		return unknown("$(" + t.text + ")") // which a string can hold
-	case t.text[0] == '@' || (variable != "" && strings.Contains(".[", t.text[len(variable):][:1])):
+	case t.text[0] == '@' || (variable != "" && startsWithAny(t.text[len(variable):], ".[")):
 		return unknown("$(" + t.text + ")")
 	}
 	return []Word{ps.interpolate(t).At(at)}

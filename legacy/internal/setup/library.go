@@ -24,8 +24,7 @@ type reach int
 
 const (
 	onlyGiven   reach = iota
-	neighbours        // the folder of the file that names the path
-	thisMachine       // and the path itself
+	thisMachine       // the folder of the file that names the path, and then the path itself
 )
 
 func (l *library) open(path script.Word, from input.Text, reach reach) (input.Text, error) {
@@ -48,10 +47,13 @@ func (l *library) open(path script.Word, from input.Text, reach reach) (input.Te
 }
 
 func candidates(path script.Word, from input.Text, reach reach) (paths []string) {
-	if neighbour := filepath.Join(filepath.Dir(from.Name), path.Base()); reach >= neighbours && from.OnDisk() && path.Base() != "" && neighbour != filepath.Clean(from.Name) {
+	if reach == onlyGiven || from.Origin == input.Fetched {
+		return nil
+	}
+	if neighbour := filepath.Join(filepath.Dir(from.Name), path.Base()); from.OnDisk() && path.Base() != "" && neighbour != filepath.Clean(from.Name) {
 		paths = append(paths, neighbour)
 	}
-	if reach == thisMachine && path.Known() && from.Origin != input.Fetched {
+	if path.Known() {
 		paths = append(paths, path.String())
 	}
 	return paths

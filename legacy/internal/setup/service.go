@@ -14,11 +14,11 @@ import (
 type Service struct {
 	Name string // NAMESPACE/NAME
 
-	ClusterIPs, ExternalIPs, IngressIPs []netip.Addr
-	SourceRanges                        []netip.Prefix
-	NodePorts, NodePortsNotTCP          bool
-	InternalLocal, ExternalLocal        bool
-	Affinity                            bool
+	ExternalIPs, IngressIPs      []netip.Addr
+	SourceRanges                 []netip.Prefix
+	NodePorts                    bool
+	InternalLocal, ExternalLocal bool
+	Affinity                     bool
 }
 
 // findServices leaves out those that get no rules.
@@ -38,7 +38,6 @@ func serviceOf(o *object) Service {
 	spec := o.Get("spec")
 	s := Service{
 		Name:          cmp.Or(o.namespace, "default") + "/" + o.name,
-		ClusterIPs:    addresses(append([]document.Value{spec.Get("clusterIP")}, spec.Get("clusterIPs").Items...)),
 		ExternalIPs:   addresses(spec.Get("externalIPs").Items),
 		InternalLocal: spec.Get("internalTrafficPolicy").Text == "Local",
 		ExternalLocal: spec.Get("externalTrafficPolicy").Text == "Local",
@@ -49,7 +48,6 @@ func serviceOf(o *object) Service {
 	for _, port := range spec.Get("ports").Items {
 		if allocates || port.Get("nodePort").Kind == document.Number {
 			s.NodePorts = true
-			s.NodePortsNotTCP = s.NodePortsNotTCP || cmp.Or(port.Get("protocol").Text, "TCP") != "TCP"
 		}
 	}
 	for _, ingress := range o.At("status", "loadBalancer", "ingress").Items {

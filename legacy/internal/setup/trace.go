@@ -29,62 +29,18 @@ type traced struct {
 }
 
 const (
-	proxyName  = "kube-proxy"
 	maxScripts = 8 // that call each other
 	maxCalls   = 100
 	maxArgs    = 1000
 )
 
-var (
-	modernName = regexp.MustCompile(`^kube-proxy-(nftables|iptables|ipvs|winkernel)$`)
-
-	shells      = []string{"sh", "bash", "ash", "dash", "ksh"}
-	powerShells = []string{"powershell", "pwsh"}
-	distros     = []string{"k3s", "rke2"}
-	// wrappers run a command that is among their arguments.
-	wrappers = []string{
-		"busybox", "chroot", "command", "docker", "dumb-init", "env", "exec", "flock", "go-runner", "hyperkube", "ionice",
-		"kube-log-runner", "nerdctl", "nice", "nohup", "nsenter", "podman", "setsid", "stdbuf", "sudo", "taskset", "timeout", "tini",
-	}
-	// takeAName lists the words of wrappers after which kube-proxy is not a program.
-	takeAName = []string{"--log-file", "-log-file", "--name", "-v", "--volume", "-u", "rm", "stop", "kill", "pull"}
-	builtins  = []string{
-		":", "[", "break", "cd", "command", "continue", "echo", "exec", "exit", "false", "kill", "printf", "return", "set",
-		"test", "trap", "true", "ulimit", "umask", "wait",
-	}
-)
-
-func programName(w script.Word) string { return strings.TrimSuffix(strings.ToLower(w.Base()), ".exe") }
-
-func isProxy(name string) bool { return name == proxyName || modernName.MatchString(name) }
-
-func isScript(name string) bool {
-	return strings.HasSuffix(name, ".sh") || strings.HasSuffix(name, ".ps1")
-}
-
-// unwrap returns the index of the program that a command comes down to.
-func unwrap(words []script.Word) int {
-	first := programName(words[0])
-	if !slices.Contains(wrappers, first) {
-		return 0
-	}
-	for i := 1; i < len(words); i++ {
-		switch name := programName(words[i]); {
-		case strings.HasPrefix(words[i].Start(), "-") || strings.Contains(words[i].Start(), "="):
-		case slices.Contains(takeAName, words[i-1].String()):
-		case isProxy(name) || isScript(name) || slices.Contains(slices.Concat(shells, powerShells, distros), name):
-			return i
-		}
-	}
-	return 0
-}
-
 func (t *tracer) follow(c script.Command) error {
-	i := unwrap(c.Words)
-	name, args := programName(c.Words[i]), c.Words[i+1:]
-	if i > 0 {
-		t.ran(c.Words[0])
+	programs := unwrap(c.Words)
+	for _, wrapper := range programs[:len(programs)-1] {
+		t.ran(c.Words[wrapper])
 	}
+	i := programs[len(programs)-1]
+	name, args := programName(c.Words[i]), c.Words[i+1:]
 	switch {
 	case len(t.calls) == maxCalls || (len(args) > maxArgs && (isProxy(name) || slices.Contains(distros, name))):
 		return &input.Error{Place: c.Words[0].Place, Cause: fmt.Sprintf("it starts the proxy %d times or more, or with more than %d arguments", maxCalls, maxArgs)}
@@ -194,9 +150,9 @@ func (t *tracer) file(path script.Word, args []script.Word, scope *script.Scope)
 // script reads a file, unless it is not at hand or lacks the start that is asked for.
 func (t *tracer) script(path script.Word, args []script.Word, outer *script.Scope, start *regexp.Regexp) error {
 	text, err := t.open(path)
-	if found := err == nil; !found || (start != nil && !start.MatchString(text.Content)) {
+	if err != nil || (start != nil && !start.MatchString(text.Content)) {
 		t.ran(path)
-		return nil
+		return nil // it is then a program like any other
 	}
 	scope := outer.Child()
 	if strings.HasSuffix(programName(path), ".ps1") {
@@ -210,7 +166,7 @@ func (t *tracer) source(path script.Word, scope *script.Scope) error {
 	text, err := t.open(path)
 	if err != nil {
 		scope.ForgetAll()
-		return nil //nolint:nilerr // what the file would have set is reported where it is used
+		return nil // what the file would have set is reported where it is used
 	}
 	return t.read(script.ReadShell, text, scope, -1)
 }
