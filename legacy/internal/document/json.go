@@ -97,11 +97,13 @@ func (r *jsonReader) collection(opening json.Delim, depth int) (Value, error) {
 		}
 		all.Items = append(all.Items, item)
 	}
+	if _, err := r.token(); err != nil { // the closing bracket, which cannot follow a key
+		return Value{}, err
+	}
 	if opening == '{' {
 		all = asMapping(all)
 	}
-	_, err := r.token() // the closing bracket
-	return all, err
+	return all, nil
 }
 
 // asMapping pairs up a list of keys and values.

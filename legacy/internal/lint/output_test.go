@@ -185,6 +185,7 @@ func FuzzLint(f *testing.F) {
 			f.Add(text)
 		}
 	}
+	f.Add(`{"key with no value"}`)
 	f.Add(daemonSet(container(`command: [sh, -c, "kube-proxy -v=$(A)"], env: [{name: A, value: "1"}]`) + ", initContainers: [{command: [kube-proxy, --init-only]}]"))
 	f.Fuzz(func(t *testing.T, text string) {
 		if o := run(t, text, "-", "--format=json"); !json.Valid([]byte(o.stdout)) || o.stderr != "" {
