@@ -69,8 +69,8 @@ func (n node) remote(last byte) Endpoint {
 	return got
 }
 
-func (n node) request(protocol cluster.Protocol, e Endpoint) Balancer {
-	key := plan.Key{Addr: netip.MustParseAddr("192.0.2.100"), Port: 9, Protocol: protocol, Family: cluster.IPv4}
+func (n node) request(e Endpoint) Balancer {
+	key := plan.Key{Addr: netip.MustParseAddr("192.0.2.100"), Port: 9, Protocol: cluster.TCP, Family: cluster.IPv4}
 	return Balancer{Key: key, Endpoints: []ID{e.ID}, TargetPort: 9009}
 }
 
@@ -123,7 +123,7 @@ func TestBalancersComeBackAsWritten(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := onNode(t)
-			want := n.request(cluster.TCP, n.remote(1))
+			want := n.request(n.remote(1))
 			if !set(&want, n.version) {
 				t.Skip("HNS", n.version, "lacks it")
 			}
@@ -137,7 +137,7 @@ func TestUpdateKeepsTheID(t *testing.T) {
 	if !n.version.HasUpdate() {
 		t.Skip("HNS", n.version, "lacks it")
 	}
-	before, after := n.request(cluster.TCP, n.remote(1)), n.request(cluster.TCP, n.remote(2))
+	before, after := n.request(n.remote(1)), n.request(n.remote(2))
 	id := n.balancer(before).ID
 	_, err := n.UpdateBalancer(id, after)
 	n.must(err)
@@ -154,7 +154,7 @@ func TestErrorsAreToldApart(t *testing.T) {
 	n.faults("deleting a missing endpoint", n.Service.DeleteEndpoint(noSuchID), NotFound)
 	n.faults("deleting a missing load balancer", n.Service.DeleteBalancer(noSuchID), NotFound)
 
-	want := n.request(cluster.TCP, n.remote(1))
+	want := n.request(n.remote(1))
 	n.balancer(want)
 	twin, err := n.CreateBalancer(want)
 	if n.faults("a second load balancer for a frontend", err, Taken); err == nil {
