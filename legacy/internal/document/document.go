@@ -91,10 +91,10 @@ func ParseObjects(text []byte) (File, error) {
 	if !startsAsJSON(text) {
 		return parseYAML(text, limits)
 	}
-	if file, err := readJSON(text, limits); err == nil {
-		return file, nil
+	file, err := readJSON(text, limits)
+	if err != nil && len(text) <= maxBytes { // only a small file is typed, with comments, and to find them is slow
+		file, err = parseJSON(text, limits)
 	}
-	file, err := parseJSON(text, limits)
 	if err != nil {
 		if flow, notYAML := parseYAML(text, limits); notYAML == nil {
 			return flow, nil

@@ -60,6 +60,7 @@ func TestInputs(t *testing.T) {
 		"an unknown value of no use": {files: files{"a.sh": "kube-proxy --ipvs-sync-period=$A --kube-api-qps=$B"}, says: []string{"[unread-setting]", "$B is not carried over", "!--sync-period", "!477h"}},
 		"an unknown value that is lost": {files: files{"a.sh": "kube-proxy --proxy-mode=ipvs --ipvs-scheduler=$S --cluster-cidr $C"},
 			says: []string{"the scheduler $S has no", `config.yaml "--cluster-cidrs=$C"`, "!no-detector", "!192.0.2"}},
+		"a broken script":       {files: files{"a.yaml": daemonSet(`containers: [{command: [sh, -c, "kube-proxy 'x"]}]`)}, code: exitTrouble, says: []string{"a.yaml:1 it is not valid shell"}},
 		"a script in the image": {files: files{"a.yaml": daemonSet(container(`command: [/start.sh]`))}, code: exitFindings, says: []string{"how it starts the proxy is not in the input"}},
 		"a mounted script": {files: files{"a.yaml": daemonSet(container(`command: [bash, /c/run], volumeMounts: [{name: v, mountPath: /c}]`)+", volumes: [{name: v, configMap: {name: m}}]") +
 			configMap("run", "set -e\nexec kube-proxy --masquerade-all --hostname-override=$(hostname)\n")},
@@ -169,19 +170,21 @@ func TestLimits(t *testing.T) {
 		forks += fmt.Sprintf("f%d() { f%d; f%[2]d; }\n", i+1, i)
 	}
 	for name, c := range map[string]struct{ text, says string }{
-		"aliases.yaml": {bomb, "its aliases stand for more than 10000 values"},
-		"deep.yaml":    {"a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "nested more than 100 deep"},
-		"deep.json":    {strings.Repeat(`{"a":`, 200) + "1" + strings.Repeat("}", 200), "nested more than 100 deep"},
-		"large.yaml":   {oldHeader + strings.Repeat("# padding\n", 110_000), "the limit is 1 MiB"},
-		"large.sh":     {strings.Repeat("# padding\n", 30_000), "the limit for a script is 256 KiB"},
-		"deep.sh":      {strings.Repeat("$(", 50_000), "nested more than 100 deep"},
-		"deep.ps1":     {strings.Repeat("{ ", 50_000), "nested more than 100 deep"},
-		"doubles.sh":   {"a=x\n" + strings.Repeat("a=$a$a\n", 60), "expand to more than 4 MiB"},
-		"doubles.ps1":  {"$a = 'x'\n" + strings.Repeat("$a += $a\n", 60), "expand to more than 4 MiB"},
-		"itself.ps1":   {"$a = 'iex $a'\niex $a\n", "nested more than 100 deep"},
-		"forks.sh":     {forks + "f40\n", "expand to more than 4 MiB"},
-		"itself.sh":    {`a='eval "$a"; kube-proxy --version'; eval "$a"`, "call each other too deeply"},
-		"calls.sh":     {strings.Repeat("kube-proxy\n", 200), "100 times or more"},
+		"aliases.yaml":  {bomb, "its aliases stand for more than 10000 values"},
+		"deep.yaml":     {"a: " + strings.Repeat("[", 200) + strings.Repeat("]", 200), "nested more than 100 deep"},
+		"deep.json":     {strings.Repeat(`{"a":`, 200) + "1" + strings.Repeat("}", 200), "nested more than 100 deep"},
+		"large.yaml":    {oldHeader + strings.Repeat("# padding\n", 110_000), "the limit is 1 MiB"},
+		"large.sh":      {strings.Repeat("# padding\n", 30_000), "the limit for a script is 256 KiB"},
+		"deep.sh":       {strings.Repeat("$(", 50_000), "nested more than 100 deep"},
+		"deep.ps1":      {strings.Repeat("{ ", 50_000), "nested more than 100 deep"},
+		"doubles.sh":    {"a=x\n" + strings.Repeat("a=$a$a\n", 60), "expand to more than 4 MiB"},
+		"doubles.ps1":   {"$a = 'x'\n" + strings.Repeat("$a += $a\n", 60), "expand to more than 4 MiB"},
+		"itself.ps1":    {"$a = 'iex $a'\niex $a\n", "nested more than 100 deep"},
+		"forks.sh":      {forks + "f40\n", "expand to more than 4 MiB"},
+		"itself.sh":     {`a='eval "$a"; kube-proxy --version'; eval "$a"`, "call each other too deeply"},
+		"sums.ps1":      {"$a = 'x'" + strings.Repeat(" + 'x'", 10_000), "expand to more than 4 MiB"},
+		"argument.yaml": {daemonSet(container("args: [" + strings.Repeat("x", 300<<10) + "]")), "the limit for an argument or a variable is 256 KiB"},
+		"calls.sh":      {strings.Repeat("kube-proxy\n", 200), "100 times or more"},
 	} {
 		t.Chdir(write(t, files{name: c.text}))
 		o := run(t, "", name)

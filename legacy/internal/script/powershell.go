@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,7 +16,8 @@ func ReadPowerShell(text input.Text, scope *Scope, visit Visit) error {
 	if err := scope.admit(text); err != nil {
 		return err
 	}
-	return (&powerShell{text: text, scope: scope, visit: visit}).read(text.Content, 1)
+	err := (&powerShell{text: text, scope: scope, visit: visit}).read(text.Content, 1)
+	return cmp.Or(err, scope.spend(text, 0, 0))
 }
 
 type powerShell struct {

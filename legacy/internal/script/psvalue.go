@@ -49,9 +49,11 @@ func (ps *powerShell) expression(tokens []token) (value []Word, known bool) {
 		}
 		switch operand := ps.argument(t); {
 		case operator == "":
-			value = operand
-		case operator == "," || (operator == "+" && isArray(value)):
-			value = append(array(value), flattened(operand)...)
+			value = slices.Clip(operand) // which a variable may share
+		case isArray(value) && (operator == "," || operator == "+"):
+			value = append(value, flattened(operand)...)
+		case operator == ",":
+			value = array(value, operand)
 		case operator == "+":
 			value = []Word{spaced(value, " ").Join(spaced(flattened(operand), " "))}
 		case operator == "-join":
@@ -59,7 +61,9 @@ func (ps *powerShell) expression(tokens []token) (value []Word, known bool) {
 		default:
 			return nil, false
 		}
-		*ps.scope.work += len(value)
+		if !isArray(value) && ps.scope.spend(ps.text, t.line, cost(value)) != nil {
+			return nil, false // the script's next step, or its end, reports it
+		}
 	}
 	return value, len(tokens)%2 == 1
 }

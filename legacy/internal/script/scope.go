@@ -57,10 +57,15 @@ func (s *Scope) Get(name string) (value []Word, known bool) {
 	if *s.work > maxWork || (len(value) == 1 && len(value[0].Parts) == 1 && !value[0].Known()) {
 		return nil, false
 	}
-	for _, w := range value {
-		*s.work += stepCost*(1+len(w.Parts)) + len(w.String())
-	}
+	*s.work += cost(value)
 	return value, known
+}
+
+func cost(value []Word) (bytes int) {
+	for _, w := range value {
+		bytes += stepCost*(1+len(w.Parts)) + len(w.String())
+	}
+	return bytes
 }
 
 // Env returns an environment variable as a command of that dialect would get it.

@@ -1,6 +1,7 @@
 package script
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"strconv"
@@ -26,7 +27,7 @@ func ReadShell(text input.Text, scope *Scope, visit Visit) error {
 	}
 	sh := &shell{text: text, scope: scope, visit: visit, functions: map[string]*syntax.Stmt{}}
 	sh.statements(file.Stmts)
-	return sh.err
+	return cmp.Or(sh.err, scope.spend(text, 0, 0))
 }
 
 // overNested returns the line on which too many brackets are open, or 0. The

@@ -2,11 +2,13 @@ package setup
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/kubeproxy/kube-proxy/legacy/internal/document"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/input"
 	"github.com/kubeproxy/kube-proxy/legacy/internal/script"
 )
 
@@ -25,8 +27,19 @@ var proxyImage = regexp.MustCompile(`(?:^|/)kube-proxy(?:-(?:amd64|arm64|arm|ppc
 
 func (c container) hasProxyImage() bool { return proxyImage.MatchString(c.Get("image").Text) }
 
+func (c container) written() []document.Value {
+	return slices.Concat(c.Get("command").Items, c.Get("args").Items)
+}
+
+func (c container) mentionsProxy() bool {
+	return slices.ContainsFunc(c.written(), func(v document.Value) bool { return aboutProxy.MatchString(v.Text) })
+}
+
 // trace returns the container's calls of the proxy, and the other programs that it runs.
 func (c container) trace() (calls []Call, programs []string, err error) {
+	if err := c.checkSizes(); err != nil {
+		return nil, nil, err
+	}
 	scope := c.environment()
 	line := c.commandLine(scope)
 	if len(line.words) == 0 {
@@ -44,6 +57,17 @@ func (c container) trace() (calls []Call, programs []string, err error) {
 		calls = append(calls, call.Call)
 	}
 	return calls, t.programs, err
+}
+
+func (c container) checkSizes() error {
+	texts := c.written()
+	for _, variable := range c.Get("env").Items {
+		texts = append(texts, variable.Get("value"))
+	}
+	if i := slices.IndexFunc(texts, func(v document.Value) bool { return len(v.Text) > script.MaxSize }); i >= 0 {
+		return &input.Error{Place: c.owner.file.At(texts[i].Line), Cause: fmt.Sprintf("the limit for an argument or a variable is %d KiB", script.MaxSize>>10)}
+	}
+	return nil
 }
 
 func (c container) declares(variable string) bool {
@@ -83,7 +107,7 @@ type commandLine struct {
 }
 
 func (c container) commandLine(scope *script.Scope) (line commandLine) {
-	items := slices.Concat(c.Get("command").Items, c.Get("args").Items)
+	items := c.written()
 	if len(c.Get("command").Items) == 0 && c.hasProxyImage() && len(items) > 0 && startsLikeArgs(items[0].Text) {
 		line.implied, line.words = 1, []script.Word{script.Literal(proxyName).At(c.owner.file.At(c.Line))}
 	}

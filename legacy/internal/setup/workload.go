@@ -44,7 +44,7 @@ func (p *pod) family() string {
 	node := p.spec.Get("nodeName").Text
 	var line strings.Builder
 	for _, c := range p.containers() {
-		for _, item := range slices.Concat(c.Get("command").Items, c.Get("args").Items) {
+		for _, item := range c.written() {
 			line.WriteString(strings.ReplaceAll(item.Text, node, "") + "\x00")
 		}
 	}
@@ -75,7 +75,7 @@ func (p *pod) read() {
 	for _, c := range p.containers() {
 		calls, programs, err := c.trace()
 		switch {
-		case err != nil && (c.hasProxyImage() || len(calls) > 0):
+		case err != nil && (c.hasProxyImage() || c.mentionsProxy() || len(calls) > 0):
 			p.refuse(p.owner.file, err)
 			return
 		case len(calls) > 0:
