@@ -40,21 +40,26 @@ func localAddr(m *syscall.NetlinkMessage) (ip net.IP) {
 	return ip
 }
 
-// linkIndex is zero if there is no such link.
+// linkIndex is zero if there is no such link. The usual ioctl would then have the
+// kernel run modprobe, twice.
 func linkIndex(name string) uint32 {
-	request, err := unix.NewIfreq(name)
-	if name == "" || err != nil {
+	if name == "" {
 		return 0
 	}
-	socket, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	conn, err := netlink.Dial(unix.NETLINK_ROUTE, nil)
 	if err != nil {
 		return 0
 	}
-	defer unix.Close(socket)
-	if unix.IoctlIfreq(socket, unix.SIOCGIFINDEX, request) != nil {
+	defer conn.Close()
+	byName, _ := netlink.MarshalAttributes([]netlink.Attribute{{Type: unix.IFLA_IFNAME, Data: append([]byte(name), 0)}}) // it is short
+	links, err := conn.Execute(netlink.Message{
+		Header: netlink.Header{Type: unix.RTM_GETLINK, Flags: netlink.Request},
+		Data:   append(make([]byte, unix.SizeofIfInfomsg), byName...),
+	})
+	if err != nil || len(links) == 0 || len(links[0].Data) < unix.SizeofIfInfomsg {
 		return 0
 	}
-	return request.Uint32()
+	return binary.NativeEndian.Uint32(links[0].Data[4:]) // of a struct ifinfomsg
 }
 
 // aboutLink reads the index of a struct ifaddrmsg.
