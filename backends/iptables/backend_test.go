@@ -161,7 +161,7 @@ func TestOtherProgramsRulesStay(t *testing.T) {
 		n.sync(s.mixed(1, 30))
 		n.iptables("-t nat -A CNI-HOSTPORT -j KUBE-MARK-MASQ")
 		must(t, n.write(proxy.Update{Full: true}))
-		must(t, n.host.Do(cleanup))
+		must(t, n.host.Do(Driver().Cleanup))
 
 		left := slices.DeleteFunc(n.listing(), func(line string) bool { return slices.Contains(theirs, line) })
 		want := []string{"nat -A CNI-HOSTPORT -j KUBE-MARK-MASQ", "nat -A KUBE-MARK-MASQ -j MARK --set-xmark 0x4000/0x4000", "nat :KUBE-MARK-MASQ - [0:0]"}

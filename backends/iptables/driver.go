@@ -28,14 +28,8 @@ func Driver() proxy.Driver {
 		Open: func(c *config.Config, family cluster.Family) (proxy.Backend, error) {
 			return open(context.Background(), c, choice.Variant(c.IPTablesVariant), family)
 		},
-		Cleanup: cleanup,
-		Leave: func(_ *config.Config, successor string) error {
-			if successor == chains.IPVSMode { // it has taken the chains over
-				deleteCounters()
-				return nil
-			}
-			return cleanup()
-		},
+		Cleanup: func() error { return leave(nil, "") },
+		Leave:   leave,
 	}
 }
 
@@ -58,9 +52,16 @@ func hostIsLiberal() bool {
 	return err == nil && strings.TrimSpace(string(value)) != "0"
 }
 
-func cleanup() error {
+func leave(_ *config.Config, successor string) error {
 	defer deleteCounters()
-	return xt.RemoveEverywhere(context.Background(), chains.IPTables)
+	claims := chains.IPTables
+	switch successor {
+	case chains.IPVSMode: // it has taken the chains over
+		return nil
+	case "": // nothing is left to drain
+		claims = chains.IPVS
+	}
+	return xt.RemoveEverywhere(context.Background(), claims)
 }
 
 // deleteCounters may fail. One that stays does no harm, and usually there is none.

@@ -43,7 +43,7 @@ func (b *backend) Sync(ctx context.Context, u proxy.Update) (time.Duration, erro
 		chains.Failures.WithLabelValues(b.kernel.family.String()).Inc()
 		return 0, err
 	}
-	if full || u.Verify {
+	if u.Verify {
 		b.tools.RetireOtherVariant(ctx, chains.IPVS)
 	}
 	return b.state.again(), nil
@@ -87,6 +87,11 @@ func (b *backend) repair(ctx context.Context, p *plan.Plan) error {
 	if err := b.write(ctx, p); err != nil {
 		return err
 	}
+	// Not sooner, since the rules must masquerade what the node then sends.
+	if err := b.kernel.resume(b.state.sources); err != nil {
+		return err
+	}
+	b.tools.RetireOtherVariant(ctx, chains.IPVS) // whose rules may use those sets
 	if err := whenUnused(func() error { return destroyStockSets(b.kernel, present) }); err != nil {
 		klog.ErrorS(err, "Keeping a set that is no longer needed")
 	}
@@ -127,6 +132,7 @@ func (b *backend) write(ctx context.Context, p *plan.Plan) error {
 	var late []*xt.Table
 	for _, step := range []func() error{
 		st.retarget,
+		st.keepSources,
 		func() error { return st.holdings.add(onLink) },
 		func() (err error) { late, err = b.writeRules(ctx, network); return err },
 		st.writeServers,
@@ -165,8 +171,11 @@ func (b *backend) writeRules(ctx context.Context, network *plan.Network) (late [
 	}
 	nat, filter, mangle := b.tables[0], b.tables[1], b.tables[2]
 	now := b.tables
-	if nat.Holds(chains.NodePorts) {
+	if nat.Holds(chains.NodePorts) && nat.Holds(chains.MarkMasq) {
 		now, late = b.tables[1:], b.tables[:1]
+		if err := b.masqueradeOverlap(ctx, wanted); err != nil {
+			return nil, err
+		}
 	}
 	wanted.setNAT(nat)
 	wanted.setFilter(filter)
@@ -175,4 +184,13 @@ func (b *backend) writeRules(ctx context.Context, network *plan.Network) (late [
 		return nil, err
 	}
 	return late, b.tools.Commit(ctx, now...)
+}
+
+// masqueradeOverlap adds one rule to the iptables mode's nat table. It goes with the rest of that.
+func (b *backend) masqueradeOverlap(ctx context.Context, r rules) error {
+	nat, err := b.tools.Read(ctx, xt.Claim{Table: "nat", Hooks: []xt.Hook{{Chain: chains.Postrouting, Rule: r.overlap()}}})
+	if err != nil {
+		return err
+	}
+	return b.tools.Commit(ctx, nat)
 }

@@ -95,16 +95,20 @@ func localRoute(addr netip.Addr) *netlink.Route {
 	return &netlink.Route{Dst: toNet(addr), Table: captureTable, Type: unix.RTN_LOCAL, Scope: unix.RT_SCOPE_HOST, LinkIndex: loopbackIndex, Protocol: unix.RTPROT_KERNEL}
 }
 
-func (r *routing) route(addr netip.Addr) error {
-	if err := r.handle.RouteReplace(localRoute(addr)); err != nil {
-		return fmt.Errorf("cannot add %s to the routing table %d: %w", addr, captureTable, err)
+func (r *routing) route(addr netip.Addr) error { return r.setRoute(localRoute(addr)) }
+
+func (r *routing) setRoute(route *netlink.Route) error {
+	if err := r.handle.RouteReplace(route); err != nil {
+		return fmt.Errorf("cannot add %s to the routing table %d: %w", route.Dst.IP, route.Table, err)
 	}
 	return nil
 }
 
-func (r *routing) unroute(addr netip.Addr) error {
-	if err := r.handle.RouteDel(localRoute(addr)); err != nil && !errors.Is(err, unix.ESRCH) {
-		return fmt.Errorf("cannot remove %s from the routing table %d: %w", addr, captureTable, err)
+func (r *routing) unroute(addr netip.Addr) error { return r.deleteRoute(localRoute(addr)) }
+
+func (r *routing) deleteRoute(route *netlink.Route) error {
+	if err := r.handle.RouteDel(route); err != nil && !errors.Is(err, unix.ESRCH) {
+		return fmt.Errorf("cannot remove %s from the routing table %d: %w", route.Dst.IP, route.Table, err)
 	}
 	return nil
 }

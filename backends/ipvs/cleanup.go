@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
@@ -19,34 +20,63 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/config"
 )
 
-// leave removes the virtual servers before the evidence that they are ours.
-func leave(c *config.Config, successor string) error {
-	var kernels []*kernel
+// remains is what IPVS mode, ours or that of Kubernetes' kube-proxy, has left on a node.
+type remains struct {
+	kernels []*kernel // one for each family
+	sets    []string
+}
+
+// withRemains does nothing on a node that has none.
+func withRemains(do func(remains) error) (err error) {
+	var r remains
 	for _, family := range []cluster.Family{cluster.IPv4, cluster.IPv6} {
 		k, err := dial(family)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = k.close() }() // all that was written has been answered
-		kernels = append(kernels, k)
+		r.kernels = append(r.kernels, k)
 	}
-	present, err := traces(kernels[0])
-	if err != nil || (kernels[0].link == nil && len(present) == 0) {
+	if r.sets, err = traces(r.kernels[0]); err != nil || (r.link() == nil && len(r.sets) == 0) {
 		return err
 	}
-	for _, k := range kernels {
-		if err := removeServers(k, present, c.IPVS.ExcludeCIDRs); err != nil {
+	for _, k := range r.kernels {
+		if err := errors.Join(k.openIPVS(), k.findLink()); err != nil {
 			return err
 		}
 	}
-	if link := kernels[0].link; link != nil {
-		err = kernels[0].handle.LinkDel(link)
+	return do(r)
+}
+
+// link is nil if there is none.
+func (r remains) link() netlink.Link { return r.kernels[0].link }
+
+func leave(c *config.Config, successor string) error {
+	return withRemains(func(r remains) error { return r.remove(c.IPVS.ExcludeCIDRs, successor) })
+}
+
+// remove deletes the virtual servers before the evidence that they are ours.
+func (r remains) remove(excluded []netip.Prefix, successor string) error {
+	servers, err := r.servers(excluded)
+	for _, s := range servers {
+		err = errors.Join(err, s.deleteServer(s.at))
 	}
-	if successor != chains.IPTablesMode { // which has taken the chains over
-		err = errors.Join(err, xt.RemoveEverywhere(context.Background(), chains.IPVS))
+	if err != nil {
+		return err
 	}
-	for _, k := range kernels {
-		err = errors.Join(err, removeRoutes(k), whenUnused(func() error { return destroySets(k, present) }))
+	if r.link() != nil {
+		err = r.kernels[0].handle.LinkDel(r.link())
+	}
+	claims := chains.IPVS
+	if successor == chains.IPTablesMode { // which has taken the other chains over
+		claims = chains.IPVSDraining
+	}
+	for _, k := range r.kernels {
+		err = errors.Join(err, removeRoutes(k))
+	}
+	err = errors.Join(err, xt.RemoveEverywhere(context.Background(), claims))
+	for _, k := range r.kernels {
+		err = errors.Join(err, whenUnused(func() error { return destroySets(k, r.sets) }))
 	}
 	return err
 }
@@ -67,21 +97,29 @@ func traces(k *kernel) (present []string, _ error) {
 	return slices.DeleteFunc(present, func(name string) bool { return !strings.HasPrefix(name, "KUBE-") }), err
 }
 
-func removeServers(k *kernel, present []string, excluded []netip.Prefix) error {
-	if err := errors.Join(k.openIPVS(), k.findLink()); err != nil {
-		return err
-	}
-	ours, err := gather(k, present, excluded)
-	if err != nil {
-		return err
-	}
-	found, err := k.servers()
-	for at := range found {
-		if ours.owns(at) {
-			err = errors.Join(err, k.deleteServer(at))
+// leftServer is a virtual server of ours, with the connections for its family.
+type leftServer struct {
+	*kernel
+	at key
+}
+
+func (r remains) servers(excluded []netip.Prefix) (all []leftServer, _ error) {
+	for _, k := range r.kernels {
+		ours, err := gather(k, r.sets, excluded)
+		if err != nil {
+			return nil, err
+		}
+		found, err := k.servers()
+		if err != nil {
+			return nil, err
+		}
+		for at := range found {
+			if ours.owns(at) {
+				all = append(all, leftServer{k, at})
+			}
 		}
 	}
-	return err
+	return all, nil
 }
 
 func removeRoutes(k *kernel) error {

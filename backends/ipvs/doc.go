@@ -29,4 +29,10 @@
 // Set entries that guard a frontend come first, then the rules, the virtual
 // servers, and last what draws packets to those. Removals follow in the opposite
 // order, so that a virtual server never outlives the evidence of its owner.
+//
+// # Leaving
+//
+// When another mode starts, yield.go keeps the node's new connections off the
+// link's addresses, handover.go waits for those that IPVS carries, and
+// cleanup.go removes all that is left.
 package ipvs

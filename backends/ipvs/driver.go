@@ -32,6 +32,8 @@ func Driver() proxy.Driver {
 		},
 		Cleanup: func() error { return leave(config.Default(), "") },
 		Leave:   leave,
+		Yield:   yield,
+		Drain:   drainMode,
 		Sysctls: func(c *config.Config) []proxy.Sysctl { return sysctls(c.IPVS, kernelRelease()) },
 		Link:    linkName,
 	}

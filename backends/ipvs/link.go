@@ -18,7 +18,7 @@ import (
 const linkName = "kube-ipvs0"
 
 // routing makes addresses local, since IPVS sees only packets for those. The link
-// stays down: it carries nothing, and only holds addresses.
+// carries nothing, and only holds addresses.
 type routing struct {
 	handle *netlink.Handle
 	family cluster.Family
@@ -78,7 +78,7 @@ func (r *routing) unbind(addr netip.Addr) error {
 	if err := r.handle.AddrDel(r.link, &netlink.Addr{IPNet: toNet(addr)}); err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) {
 		return fmt.Errorf("cannot remove %s from %s: %w", addr, linkName, err)
 	}
-	return nil
+	return r.deleteRoute(r.standIn(addr, netip.Addr{}))
 }
 
 func addressFamily(family cluster.Family) int {

@@ -72,7 +72,14 @@ func (r rules) setNAT(t *xt.Table) {
 		r.byOrigin(func(who xt.Match, origin plan.Origin) xt.Rules {
 			return who.And(r.in(masquerading.of(origin), addrPort)).Jump(chains.MarkMasq) + who.Jump("ACCEPT")
 		}))
-	t.SetWatched(chains.Postrouting, xt.LeavesNode.And(r.in(hairpins, "dst,src")).Jump(chains.MarkMasq)+r.mark.Masquerade())
+	t.SetWatched(chains.Postrouting, r.overlap()+xt.LeavesNode.And(r.in(hairpins, "dst,src")).Jump(chains.MarkMasq)+r.mark.Masquerade())
+}
+
+// overlap is for the moment when the addresses are on the link, but the last
+// mode's rules still translate. The node then connects from such an address,
+// which those rules see no reason to masquerade.
+func (r rules) overlap() xt.Rules {
+	return xt.Translated.And(r.in(exclusive, "src")).Jump(chains.MarkMasq)
 }
 
 func (r rules) setFilter(t *xt.Table) {
@@ -88,7 +95,9 @@ func (r rules) setFilter(t *xt.Table) {
 	health := xt.Carries(cluster.TCP).And(r.in(healthPorts, "dst"))
 	t.SetWatched(chains.IPVSHealth, health.Jump("ACCEPT"))
 	// Any other port of an address on the link would reach the node's own daemons.
-	t.SetWatched(chains.IPVSInput, old+served.Jump("RETURN")+health.Jump("RETURN")+r.in(exclusive, "dst").Jump(chains.Reject))
+	// This chain outlasts the others in a change of mode, so it leads to none.
+	t.SetWatched(chains.IPVSInput, old+served.Jump("RETURN")+health.Jump("RETURN")+
+		r.notIn(exclusive, "dst").Jump("RETURN")+chains.RejectRules(r.family))
 	t.SetWatched(chains.IPVSOutput, old+xt.To(xt.Alone(r.sink())).And(xt.Translated).Jump("DROP")+served.GoTo(chains.Unserved))
 	t.SetWatched(chains.Forward, r.mark.AcceptForwarded())
 }
@@ -96,10 +105,14 @@ func (r rules) setFilter(t *xt.Table) {
 // setMangle marks the connection, and its packets from that. So the ICMP errors
 // about it are captured too, and it stays captured while its frontend drains.
 // An open connection is marked too: it may date from when the address was bound.
+//
+// Kubernetes' kube-proxy leaves this chain when it takes over. But it binds every
+// externalIP, and the test for a foreign address then lets no packet match.
 func (r rules) setMangle(t *xt.Table) {
 	if r.capture == 0 {
 		return
 	}
-	t.SetWatched(chains.Capture, r.in(captured, addrPort).With(" -m conntrack --ctdir ORIGINAL").Jump("CONNMARK --set-xmark "+r.capture.String())+
-		xt.When(" -m connmark --mark "+r.capture.String()+" -m conntrack --ctdir ORIGINAL").Jump(r.capture.Set()))
+	const toForeign = " -m conntrack --ctdir ORIGINAL -m addrtype ! --dst-type LOCAL"
+	t.SetWatched(chains.Capture, r.in(captured, addrPort).With(toForeign).Jump("CONNMARK --set-xmark "+r.capture.String())+
+		xt.When(" -m connmark --mark "+r.capture.String()).With(toForeign).Jump(r.capture.Set()))
 }

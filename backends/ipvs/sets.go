@@ -108,7 +108,7 @@ func (s set) definition(family cluster.Family) definition {
 		return own("EXCLUSIVE", addressType)
 	}
 	// After a return to Kubernetes' kube-proxy our mangle rules stay. With this
-	// name, they capture only what that program serves.
+	// name, they test only for what that program serves, and so has bound.
 	return definition{setName(family, stockExternalIPs), frontendType, stockCapacity}
 }
 

@@ -3,6 +3,7 @@
 package ipvs
 
 import (
+	"net/netip"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -21,6 +22,9 @@ type state struct {
 	servers   map[key]*server
 	draining  map[key]*server
 	nextDrain time.Time
+
+	sources     map[netip.Addr]time.Time // the deadline for each that keepSources holds
+	nextSources time.Time
 }
 
 // readState takes over what is ours. All of it goes unless a plan wants it.
@@ -29,7 +33,10 @@ func readState(k *kernel, settings config.IPVS, ours evidence) (*state, error) {
 	if err != nil {
 		return nil, err
 	}
-	st := &state{kernel: k, settings: settings, targets: newTargets(k.family), holdings: h, servers: map[key]*server{}, draining: map[key]*server{}}
+	st := &state{
+		kernel: k, settings: settings, targets: newTargets(k.family), holdings: h,
+		servers: map[key]*server{}, draining: map[key]*server{}, sources: map[netip.Addr]time.Time{},
+	}
 	found, err := k.servers()
 	for at, t := range found {
 		if err == nil && ours.owns(at) {
@@ -137,8 +144,11 @@ func (st *state) file(at key, s *server) {
 
 // again says when the drains need another look, or zero if there are none.
 func (st *state) again() time.Duration {
-	if len(st.draining) == 0 {
-		return 0
+	switch {
+	case len(st.draining) > 0:
+		return max(time.Until(st.nextDrain), time.Millisecond)
+	case len(st.sources) > 0:
+		return max(time.Until(st.nextSources), time.Millisecond)
 	}
-	return max(time.Until(st.nextDrain), time.Millisecond)
+	return 0
 }

@@ -41,7 +41,7 @@ Usage:
   %[1]s check [FLAGS]       say whether this node can run it
   %[1]s config [FLAGS]      print the effective configuration
   %[1]s init [FLAGS]        do the privileged set-up, and exit
-  %[1]s cleanup             remove the rules, and exit
+  %[1]s cleanup             remove the rules of every backend, and exit
   %[1]s migration-lint ...  convert a set-up of Kubernetes' own kube-proxy
   %[1]s install-links DIR   create a link for each name
   %[1]s --version
@@ -54,7 +54,7 @@ func (p program) run(ctx context.Context, name string, args []string, out io.Wri
 		command, args = args[0], args[1:]
 	}
 	reader := config.Reader{Kind: p.kind, Retired: retired}
-	act, known := commands(ctx, reader, driversBut(name), out)[command]
+	act, known := commands(ctx, reader, out)[command]
 	if !known {
 		return usageError{fmt.Errorf("there is no command %q; the commands are check, cleanup, config, init, install-links and migration-lint", command)}
 	}
@@ -70,18 +70,14 @@ func (p program) run(ctx context.Context, name string, args []string, out io.Wri
 	if !runs && command != "config" {
 		return usageError{fmt.Errorf("this backend runs only on %s; this system has %s", p.system, cmp.Or(strings.Join(runnable(), ", "), "none"))}
 	}
-	return act(proxy.Proxy{Driver: driver, Config: c, Version: version()})
+	return act(proxy.Proxy{Driver: driver, Replaces: driversBut(name), Config: c, Version: version()})
 }
 
 type action func(proxy.Proxy) error
 
-func commands(ctx context.Context, reader config.Reader, others []proxy.Driver, out io.Writer) map[string]action {
-	serve := func(p proxy.Proxy) error {
-		p.Replaces = others // not for cleanup, which removes only its own backend
-		return p.Run(ctx)
-	}
+func commands(ctx context.Context, reader config.Reader, out io.Writer) map[string]action {
 	return map[string]action{
-		"":        logged(serve),
+		"":        logged(func(p proxy.Proxy) error { return p.Run(ctx) }),
 		"init":    logged(proxy.Proxy.Init),
 		"cleanup": logged(proxy.Proxy.Cleanup),
 		"check":   func(p proxy.Proxy) error { return p.Check(ctx, out) },

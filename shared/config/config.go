@@ -79,6 +79,7 @@ type IPVS struct {
 	TCP, TCPFin, UDP time.Duration
 	BindExternalIPs  bool
 	CaptureBit       int
+	DrainTimeout     time.Duration // read by the backend that replaces IPVS; zero is no drain
 }
 
 // Hash is what the schedulers sh and mh pick an endpoint by.
@@ -156,7 +157,7 @@ func Default() *Config {
 		HealthAddress:     netip.MustParseAddrPort("0.0.0.0:10256"),
 		MetricsAddress:    netip.MustParseAddrPort("127.0.0.1:10249"),
 		Conntrack:         Conntrack{MaxPerCore: 32768, Min: 131072, TCPEstablished: 24 * time.Hour, TCPCloseWait: time.Hour},
-		IPVS:              IPVS{Scheduler: "rr", Hash: UsualHash, CaptureBit: 15},
+		IPVS:              IPVS{Scheduler: "rr", Hash: UsualHash, CaptureBit: 15, DrainTimeout: 15 * time.Minute},
 		WinKernel:         WinKernel{RootEndpoint: "cbr0"},
 		OOMScoreAdj:       -999,
 		LogFormat:         "text",

@@ -40,6 +40,7 @@ func (c *Config) groups(kind string) (groups []group) {
 	add(linux, "The process on Linux", c.oomSettings())
 	add(kind == IPTablesKind || kind == IPVSKind, "Only with iptables and IPVS", c.iptablesSettings())
 	add(kind == IPVSKind, "Only with IPVS", c.IPVS.settings())
+	add(kind == NFTablesKind || kind == IPTablesKind, "Only with nftables and iptables", c.IPVS.successorSettings())
 	add(!linux, "Only on Windows", c.WinKernel.settings())
 	return groups
 }
@@ -158,6 +159,13 @@ func (c *Config) iptablesSettings() []setting {
 	return []setting{
 		{"iptables-variant", "iptablesVariant", one(&c.IPTablesVariant, iptablesVariant),
 			"nft, legacy or auto, which takes the one that holds the kubelet's hint chain, else the one with more rules."},
+	}
+}
+
+func (c *IPVS) successorSettings() []setting {
+	return []setting{
+		{"ipvs-drain-timeout", "ipvsDrainTimeout", one(&c.DrainTimeout, duration(0, time.Second)),
+			"After a change from IPVS, how long the connections that it carries may go on. 0s ends them at once."},
 	}
 }
 

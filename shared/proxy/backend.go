@@ -72,6 +72,13 @@ type Driver struct {
 	// Leave is used in place of Cleanup. It is given the settings, and the mode
 	// that has taken over, or "" if none has.
 	Leave func(c *config.Config, successor string) error
+	// Yield readies the rules to work beside those of another mode. It is called
+	// once, just before that mode's first write.
+	Yield func() error
+	// Drain keeps the connections going that Leave would end. It is called once
+	// another mode has taken over, and after each pause that it asks for. Leave
+	// follows when it asks for none.
+	Drain func(*config.Config) (again time.Duration, err error)
 	// Sysctls lists the kernel settings that the backend needs. It is called after Open.
 	Sysctls func(*config.Config) []Sysctl
 	// Link names an interface of the backend's own, whose addresses are not the host's.

@@ -44,6 +44,7 @@ func (l *loop) run(ctx context.Context) error {
 	if err := l.checkHost(changes.Node); err != nil {
 		return err
 	}
+	l.askOtherModesToYield()
 	audit := time.NewTicker(l.config.SyncPeriod)
 	defer audit.Stop()
 	for verify := false; ; changes, triggers = l.take() {

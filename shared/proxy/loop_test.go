@@ -227,6 +227,38 @@ func TestOtherModesGoOnceEveryFamilyHasRules(t *testing.T) {
 	})
 }
 
+func TestOtherModeYieldsThenDrainsThenLeaves(t *testing.T) {
+	steps := make(chan string, 10)
+	pauses := []time.Duration{time.Minute, time.Minute, 0}
+	slow := Driver{
+		Yield:   func() error { steps <- "yield"; return errors.New("only logged") },
+		Cleanup: func() error { steps <- "leave"; return nil },
+		Drain: func(*config.Config) (again time.Duration, _ error) {
+			steps <- "drain"
+			again, pauses = pauses[0], pauses[1:]
+			return again, nil
+		},
+	}
+	quick := Driver{Cleanup: func() error { steps <- "the other leaves"; return nil }}
+	withTunedLoop(t, func(l *loop) { l.replaces = []Driver{slow, quick} }, func(r *rig) {
+		within := func(d time.Duration, want ...string) {
+			t.Helper()
+			var got []string
+			for r.wait(d); len(steps) > 0; {
+				got = append(got, <-steps)
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("got %q, want %q", got, want)
+			}
+		}
+		within(time.Second)
+		r.has("a")
+		within(time.Second, "yield", "drain", "the other leaves")
+		within(time.Minute, "drain")
+		within(time.Hour, "drain", "leave")
+	})
+}
+
 func TestBusyKernelStopsTheStart(t *testing.T) {
 	p := Proxy{Config: config.Default(), Driver: Driver{Open: func(_ *config.Config, family cluster.Family) (Backend, error) {
 		if family == cluster.IPv4 {

@@ -51,7 +51,7 @@ func (p Proxy) run(ctx context.Context) error {
 		return err
 	}
 	defer closeServers()
-	if err := host.FollowAddrs(ctx, p.Driver.Link, store.SetHostAddrs); err != nil {
+	if err := host.FollowAddrs(ctx, p.link(), store.SetHostAddrs); err != nil {
 		return err
 	}
 	events.Starting()

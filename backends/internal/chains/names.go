@@ -63,11 +63,21 @@ const (
 
 // The claims of each mode: on the tables nat, filter and mangle, in that order.
 var (
-	IPTables = []xt.Claim{nat, filter(iptablesHooks, ipvsHooks), mangle(nil, captureHooks)}
-	IPVS     = []xt.Claim{nat, filter(ipvsHooks, iptablesHooks), mangle(nil, captureHooks)}
+	// IPTables leaves IPVSDraining alone.
+	IPTables = []xt.Claim{nat, filter(iptablesHooks, ipvsHooks), {Table: "mangle", Chains: []string{Canary}}}
+	IPVS     = []xt.Claim{nat, ipvsFilter, mangle(nil, captureHooks)}
 	// IPVSCapturing also hooks the chain Capture.
-	IPVSCapturing = []xt.Claim{nat, filter(ipvsHooks, iptablesHooks), mangle(captureHooks, nil)}
+	IPVSCapturing = []xt.Claim{nat, ipvsFilter, mangle(captureHooks, nil)}
 )
+
+// IPVSDraining is the part of IPVS that stays beside another mode's rules for as
+// long as its addresses do. One chain guards those, and the other captures them.
+var IPVSDraining = []xt.Claim{
+	{Table: "filter", Chains: []string{IPVSInput}, Hooks: ipvsInputHooks},
+	{Table: "mangle", Chains: []string{Capture}, Hooks: captureHooks},
+}
+
+var ipvsFilter = filter(slices.Concat(ipvsHooks, ipvsInputHooks), iptablesHooks, IPVSInput)
 
 var nat = xt.Claim{
 	Table:    "nat",
@@ -78,14 +88,14 @@ var nat = xt.Claim{
 		hooks(Postrouting, "", "kubernetes postrouting rules", "POSTROUTING")),
 }
 
-func filter(own, others []xt.Hook) xt.Claim {
+func filter(own, others []xt.Hook, more ...string) xt.Claim {
 	return xt.Claim{
 		Table: "filter",
-		Chains: []string{
+		Chains: append([]string{
 			Forward, Firewall, Services, ExternalServices, NodePorts, Canary,
-			IPVSHealth, IPVSInput, IPVSOutput, "KUBE-SOURCE-RANGES-FIREWALL",
+			IPVSHealth, IPVSOutput, "KUBE-SOURCE-RANGES-FIREWALL",
 			Unserved, UnservedPorts, Reject, Hairpins, Health, Invalid, InvalidFrom, InvalidTo, InvalidPorts, InvalidDrop,
-		},
+		}, more...),
 		Prefixes: []string{FilterPrefix},
 		Hooks:    own,
 		Retired:  slices.DeleteFunc(slices.Clone(others), func(h xt.Hook) bool { return slices.Contains(own, h) }),
@@ -109,9 +119,9 @@ var (
 		hooks(Forward, "", "kubernetes forwarding rules", "FORWARD"),
 		hooks(IPVSHealth, "", "kubernetes health check rules", "INPUT"),
 		hooks(Firewall, "", "kube-proxy firewall rules", "INPUT", "FORWARD"),
-		hooks(IPVSInput, "", "kubernetes ipvs access filter", "INPUT"),
 		hooks(IPVSOutput, "", "kubernetes ipvs access filter", "OUTPUT"))
-	captureHooks = hooks(Capture, "", "kube-proxy external IPs", "PREROUTING")
+	ipvsInputHooks = hooks(IPVSInput, "", "kubernetes ipvs access filter", "INPUT")
+	captureHooks   = hooks(Capture, "", "kube-proxy external IPs", "PREROUTING")
 )
 
 func hooks(target, test, label string, chains ...string) (all []xt.Hook) {
