@@ -104,16 +104,27 @@ func upstreamCommand(path string, args ...string) *exec.Cmd {
 // variant under test, as they do in upstream's image.
 var plainIPTables = sync.OnceValue(func() string {
 	dir := filepath.Dir(api.Kubeconfig()) // it goes with the API server
+	if testbed.InGuest() {
+		dir = os.TempDir() // which is in the guest's memory
+	}
 	for _, stem := range []string{"iptables", "ip6tables"} {
 		for _, suffix := range []string{"", "-save", "-restore"} {
-			script := fmt.Sprintf("#!/bin/sh\nexec %s-%s%s \"$@\"\n", stem, *variant, suffix)
-			if err := os.WriteFile(filepath.Join(dir, stem+suffix), []byte(script), 0o700); err != nil {
+			if err := alias(filepath.Join(dir, stem+suffix), stem+"-"+*variant+suffix); err != nil {
 				panic(err)
 			}
 		}
 	}
 	return dir
 })
+
+// alias makes a link where that works, since a shell is slow to start under emulation.
+func alias(name, program string) error {
+	path, err := exec.LookPath(program)
+	if target, _ := filepath.EvalSymlinks(path); err == nil && strings.HasSuffix(target, "-multi") {
+		return os.Symlink(target, name)
+	}
+	return os.WriteFile(name, fmt.Appendf(nil, "#!/bin/sh\nexec %s \"$@\"\n", program), 0o700)
+}
 
 var oldSpelling = strings.NewReplacer(
 	"--node-name=", "--hostname-override=",

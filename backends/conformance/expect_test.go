@@ -49,12 +49,15 @@ type path struct {
 
 func (p path) String() string { return fmt.Sprintf("%s to %s/%s", p.client.Name, p.To, p.Protocol) }
 
-var udpPorts atomic.Uint32
+var usedPorts atomic.Uint32
+
+// freshPort lies below the kernel's choices and the NodePorts.
+func freshPort() uint16 { return uint16(10300 + usedPorts.Add(1)%19000) }
 
 // ask never reuses a recent UDP port, which would carry on an old flow.
 func (p path) ask() (testbed.Answer, error) {
 	if p.Protocol == cluster.UDP {
-		p.From = netip.AddrPortFrom(p.From.Addr(), uint16(10300+udpPorts.Add(1)%19000))
+		p.From = netip.AddrPortFrom(p.From.Addr(), freshPort())
 	}
 	return p.client.Ask(p.Request)
 }

@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -109,41 +107,25 @@ func TestReusedPortGoesToALiveEndpointAtOnce(t *testing.T) {
 			w.must(err)
 			flow{w, conn}.staysWith(server).Abort()
 		}
-		w.must(w.a3.Do(func() error {
-			text, err := os.ReadFile("/proc/thread-self/net/netstat")
-			names, values, _ := strings.Cut(string(text), "\n")
-			if i := slices.Index(strings.Fields(names), "TCPSynRetrans"); err == nil && strings.Fields(values)[i] != "0" {
-				return fmt.Errorf("the client had to repeat %s SYNs", strings.Fields(values)[i])
-			}
-			return err
-		}))
+		w.repeatedNoSYN(w.a3)
 	})
 }
 
 func TestSchedulers(t *testing.T) {
 	only(t, ipvs)
 	inBothFamilies(t, func(w *world) {
-
-		use := func(flags ...string) {
-			w.Helper()
-			if w.proxies[w.NodeA] != nil {
-				w.stop(w.NodeA, syscall.SIGKILL)
-			}
-			w.launch(w.NodeA, command(w.flags(w.NodeA, flags...)...))
-			w.settle()
-		}
-		use("--ipvs-scheduler=lc")
+		w.changeTo(ipvs, "--ipvs-scheduler=lc")
 		web := w.service("web").on(w.a1)
 		w.open(w.a3, web.clusterIP(), cluster.TCP).staysWith(w.a1)
 		turns := w.from(w.a3).to(web.on(w.a1, w.b1).clusterIP()).by(cluster.TCP)
 		turns.reaches(w.b1) // an open connection outweighs many closed ones
 
 		for _, flags := range [][]string{{"--ipvs-scheduler=mh"}, {"--ipvs-scheduler=sh", "--ipvs-hash=address-port"}} {
-			use(flags...)
+			w.changeTo(ipvs, flags...)
 			turns.reaches(w.a1, w.b1)
 		}
 		for _, flags := range [][]string{{"--ipvs-scheduler=mh", "--ipvs-hash=address"}, {"--ipvs-scheduler=sh"}} {
-			use(flags...)
+			w.changeTo(ipvs, flags...)
 			web.on(w.a1, w.b1)
 			// Its connections keep that endpoint in the table, draining.
 			other := map[string]*testbed.Host{w.a1.Name: w.b1, w.b1.Name: w.a1}[w.pinOf(w.a3, web.clusterIP(), cluster.TCP)]
@@ -223,33 +205,6 @@ func TestVirtualServersOfOtherProgramsStay(t *testing.T) {
 	})
 }
 
-func TestChangeOfModeToAndFromIPVS(t *testing.T) {
-	only(t, ipvs)
-	inBothFamilies(t, func(w *world) {
-		w.start()
-		web := w.service("web", exposed)
-		signs := map[string]string{ipvs: "kube-ipvs0|ipset KUBE|KUBE-IPVS|CAPTURE", iptables: "KUBE-NODEPORTS|KUBE-EXT-", nftables: "table ip"}
-		for i, mode := range []string{iptables, ipvs, nftables, ipvs} {
-			w.stop(w.NodeA, syscall.SIGTERM)
-			w.launch(w.NodeA, ourBackend(mode, w.flags(w.NodeA)...))
-			server := []*testbed.Host{w.a1, w.b1}[i%2]
-			web.on(server)
-			w.eventually(func() error {
-				rules := w.rules(w.NodeA)
-				for other, words := range signs {
-					for word := range strings.SplitSeq(words, "|") {
-						if strings.Contains(rules, word) != (other == mode) {
-							return fmt.Errorf("in %s mode, %s is wrong in:\n%.3000s", mode, word, rules)
-						}
-					}
-				}
-				return nil
-			})
-			w.fromAnyone().to(web.frontends()...).by(cluster.TCP).reaches(server)
-		}
-	})
-}
-
 func ipvsDropIn(flags ...string) *exec.Cmd {
 	return ourCommand("kube-proxy", inOldFlags(ipvs, flags...)...)
 }
@@ -266,38 +221,12 @@ func TestDropInBindsExternalIPsAndTheModernNameTakesThemOver(t *testing.T) {
 		w.logs(w.NodeA, "stricter-local")
 
 		kept := w.open(w.Outside, web.externalIP(), cluster.TCP).staysWith(w.b1)
+		own := w.open(w.NodeA.Host, web.externalIP(), cluster.TCP).staysWith(w.b1) // from that very address
 		w.restart(w.NodeA)
+		later := w.open(w.NodeA.Host, web.externalIP(), cluster.TCP).staysWith(w.b1)
+		own.staysWith(w.b1).Close()
+		otherPort.soon().isDropped()
 		kept.staysWith(w.b1)
-		otherPort.isDropped()
-	})
-}
-
-func TestTakingOverFromUpstreamsIPVSAndHandingBack(t *testing.T) {
-	only(t, ipvs)
-	if testing.Short() && testbed.InGuest() {
-		t.Skip(`upstream takes minutes under emulation; "make test-guest" runs this`)
-	}
-	inBothFamilies(t, func(w *world) {
-		w.launch(w.NodeA, w.theirs(w.flags(w.NodeA)...))
-		web := w.service("web", exposed).on(w.a1)
-		hooks, kept := w.sharedRules(), w.open(w.Outside, web.externalIP(), cluster.TCP)
-		isCapture := func(rule string) bool { return strings.Contains(rule, "KUBE-PROXY-CAPTURE") }
-		for i, proxy := range []func(...string) *exec.Cmd{ipvsDropIn, ours, w.theirs} {
-			gone := w.service("gone", nodePort).on(w.a1)
-			w.underLoad(web.vip(), func() {
-				w.stop(w.NodeA, syscall.SIGTERM)
-				gone.remove()
-				w.launch(w.NodeA, proxy(w.flags(w.NodeA)...))
-				w.settle()
-			})
-			w.weighs(gone.clusterIP(), nil)
-			w.weighs(gone.nodePort(w.NodeA.Pair), nil)
-			server := []*testbed.Host{w.b1, w.b2, w.a2}[i]
-			w.fromAnyone().to(web.on(server).frontends()...).by(cluster.TCP).reaches(server)
-			kept.staysWith(w.a1)
-			if now := slices.DeleteFunc(w.sharedRules(), isCapture); !slices.Equal(now, hooks) || strings.Contains(w.rules(w.NodeA), "ipset KUBE-CLUSTER-IP") != (i == 2) {
-				w.Fatalf("the hooks were\n%s\nand now there is\n%s", hooks, w.rules(w.NodeA))
-			}
-		}
+		later.staysWith(w.b1)
 	})
 }

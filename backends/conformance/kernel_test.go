@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -38,6 +39,15 @@ func (w *world) ip() string {
 func (w *world) iptables(h *testbed.Host, family cluster.Family, args string) {
 	w.Helper()
 	_, err := h.IPTables(*variant, family, "", strings.Fields(args)...)
+	w.must(err)
+}
+
+// restore adds rules to node-a.
+func (w *world) restore(family cluster.Family, rules string) {
+	w.Helper()
+	path := filepath.Join(w.TempDir(), "rules")
+	w.must(os.WriteFile(path, []byte(rules), 0o600))
+	_, err := w.NodeA.IPTables(*variant, family, "-restore", "--noflush", path)
 	w.must(err)
 }
 
@@ -80,12 +90,12 @@ func (w *world) withIPVS(node *testbed.Node, use func(*mobyipvs.Handle) error) {
 // ipvsState lists a node's virtual servers, ipsets, link and routing rules.
 func (w *world) ipvsState(node *testbed.Node) (text string) {
 	w.Helper()
+	table := w.virtualServers(node)
 	w.must(node.Do(func() error {
 		if _, err := netlink.LinkByName("kube-ipvs0"); err == nil {
 			text += "link kube-ipvs0\n"
 		}
-		table, _ := os.ReadFile("/proc/thread-self/net/ip_vs") // a kernel without IPVS has none
-		text += strings.Join(virtualServer.FindAllString(string(table), -1), "")
+		text += strings.Join(virtualServer.FindAllString(table, -1), "")
 		if len(table) == 0 {
 			return nil
 		}
@@ -96,9 +106,37 @@ func (w *world) ipvsState(node *testbed.Node) (text string) {
 		}
 		rules, err := netlink.RuleList(netlink.FAMILY_ALL)
 		for _, rule := range rules {
-			text += fmt.Sprintln("routing rule", rule.Family, rule.Priority)
+			text += fmt.Sprintln("routing rule", rule.Family, rule.Priority, "table", rule.Table)
 		}
 		return errors.Join(setsErr, err)
+	}))
+	return text
+}
+
+// virtualServers lists them with their endpoints and weights.
+func (w *world) virtualServers(node *testbed.Node) string {
+	w.Helper()
+	var table []byte
+	w.must(node.Do(func() error {
+		table, _ = os.ReadFile("/proc/thread-self/net/ip_vs") // a kernel without IPVS has none
+		return nil
+	}))
+	return string(table)
+}
+
+// routing lists a node's addresses, and the routes of all its tables.
+func (w *world) routing(node *testbed.Node) (text string) {
+	w.Helper()
+	w.must(node.Do(func() error {
+		addrs, addrsErr := netlink.AddrList(nil, netlink.FAMILY_ALL)
+		for _, addr := range addrs {
+			text += fmt.Sprintln("address", addr.IPNet, addr.LinkIndex)
+		}
+		routes, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{}, netlink.RT_FILTER_TABLE)
+		for _, route := range routes {
+			text += fmt.Sprintln("route", route)
+		}
+		return errors.Join(addrsErr, err)
 	}))
 	return text
 }

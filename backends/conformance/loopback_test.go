@@ -88,14 +88,19 @@ func TestRelayFollowsPolicyAndAffinity(t *testing.T) {
 	w.pinOf(w.NodeA.Host, web.nodePort(loopback), cluster.TCP)
 }
 
-func TestNeighbourCannotReachLoopback(t *testing.T) {
-	w := newWorld(t, cluster.IPv4)
-	// The neighbour sends 127.0.0.2 to node-a instead of keeping it.
+// exposeLoopback starts a daemon on a loopback address of node-a. The outside
+// host sends that address to node-a instead of keeping it.
+func (w *world) exposeLoopback() netip.AddrPort {
 	secret := netip.MustParseAddrPort("127.0.0.2:7000")
 	w.must(w.NodeA.ServeAt(secret))
 	w.must(w.Outside.Sysctl("ipv4/conf/all/route_localnet", "1"))
 	w.must(w.Outside.SendLoopbackTo(secret.Addr(), w.NodeA.V4))
-	neighbour := w.from(w.Outside).by(cluster.TCP, cluster.UDP)
+	return secret
+}
+
+func TestNeighbourCannotReachLoopback(t *testing.T) {
+	w := newWorld(t, cluster.IPv4)
+	secret, neighbour := w.exposeLoopback(), w.from(w.Outside).by(cluster.TCP, cluster.UDP)
 	w.must(w.NodeA.Sysctl("ipv4/conf/all/route_localnet", "1"))
 	neighbour.to(secret).reaches(w.NodeA.Host) // with no guard, the attack works
 	w.must(w.NodeA.Sysctl("ipv4/conf/all/route_localnet", "0"))

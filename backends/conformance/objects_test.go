@@ -174,6 +174,18 @@ func (s *service) remove() {
 
 // The frontends.
 
+// in gives the frontends of either family.
+func (s *service) in(family cluster.Family) *service {
+	view := *s
+	view.w = s.w.in(family)
+	return &view
+}
+
+// inBoth lists some frontends of one family, and then those of the other.
+func (s *service) inBoth(frontends func(*service) []netip.AddrPort) []netip.AddrPort {
+	return append(frontends(s.in(cluster.IPv4)), frontends(s.in(cluster.IPv6))...)
+}
+
 func (s *service) clusterIP() netip.AddrPort { return s.w.at(s.addrs, servicePort) }
 func (s *service) vips() testbed.Pair        { return testbed.External.At(10 + s.number) }
 func (s *service) vip() netip.AddrPort       { return s.w.at(s.vips(), servicePort) }
@@ -241,6 +253,13 @@ func dualStack(s *service) {
 	s.Spec.ClusterIPs = append(s.Spec.ClusterIPs, s.addrs.In(s.w.otherFamily()).String())
 }
 
+// exposedInBoth is exposed and dualStack, with an externalIP of each family.
+func exposedInBoth(s *service) {
+	exposed(s)
+	dualStack(s)
+	s.Spec.ExternalIPs = append(s.Spec.ExternalIPs, s.in(s.w.otherFamily()).externalIP().Addr().String())
+}
+
 func onePort(name string, port uint16) option {
 	return func(s *service) {
 		s.Spec.Ports = []corev1.ServicePort{{Name: name, Protocol: corev1.ProtocolTCP, Port: int32(port)}}
@@ -255,6 +274,12 @@ func labelled(labels map[string]string) option { return func(s *service) { s.Lab
 func (s *service) on(hosts ...*testbed.Host) *service {
 	s.w.Helper()
 	return s.with(s.slice("main", s.w.family, hosts...))
+}
+
+// onInBoth is on for a dual-stack Service.
+func (s *service) onInBoth(hosts ...*testbed.Host) *service {
+	s.w.Helper()
+	return s.with(s.slice("IPv4", cluster.IPv4, hosts...), s.slice("IPv6", cluster.IPv6, hosts...))
 }
 
 // onEndpoints is on for endpoints with conditions or hints.

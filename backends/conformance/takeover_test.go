@@ -3,7 +3,6 @@
 package conformance
 
 import (
-	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
@@ -35,19 +34,23 @@ func (w *world) succession(after func(), proxies ...func(flags ...string) *exec.
 	}
 }
 
-func (w *world) theirs(flags ...string) *exec.Cmd {
-	if *backend == ipvs {
+func (w *world) theirs(flags ...string) *exec.Cmd { return w.theirsIn(*backend, flags...) }
+
+func (w *world) theirsIn(mode string, flags ...string) *exec.Cmd {
+	if mode == ipvs {
 		_, err := testbed.Tool("ipset")
 		testbed.Require(w, err)
 	}
-	return upstreamCommand(w.peer(), inOldFlags(*backend, flags...)...)
+	return upstreamCommand(w.peer(), inOldFlags(mode, flags...)...)
 }
 
 func ours(flags ...string) *exec.Cmd { return ourBackend(*backend, flags...) }
 
 // sharedRules lists the rules in the iptables chains that belong to no one program.
-func (w *world) sharedRules() (rules []string) {
-	for line := range strings.Lines(w.rules(w.NodeA)) {
+func (w *world) sharedRules() []string { return sharedAmong(w.rules(w.NodeA)) }
+
+func sharedAmong(all string) (rules []string) {
+	for line := range strings.Lines(all) {
 		if words := strings.Fields(line); len(words) > 3 && words[2] == "-A" && (words[3] == "KUBE-FIREWALL" || !strings.HasPrefix(words[3], "KUBE-")) {
 			rules = append(rules, line)
 		}
@@ -91,23 +94,5 @@ func TestClientsKeepTheirEndpointsFromUpstreamAndBack(t *testing.T) {
 			w.settle()
 			crowd.keeps(first, web.clusterIP(), "a change of program")
 		}
-	})
-}
-
-func TestChangeOfMode(t *testing.T) {
-	only(t, nftables, iptables)
-	inBothFamilies(t, func(w *world) {
-		w.departs("removes the old mode's rules before it has new ones")
-		other := map[string]string{nftables: iptables, iptables: nftables}[*backend]
-		w.launch(w.NodeA, ourBackend(other, w.flags(w.NodeA)...))
-		w.succession(func() {
-			w.eventually(func() error {
-				rules := w.rules(w.NodeA)
-				if strings.Contains(rules, "table ip") != (*backend == nftables) || strings.Contains(without("HINT", rules), "KUBE-") != (*backend == iptables) {
-					return fmt.Errorf("rules of %s are left:\n%.3000s", other, rules)
-				}
-				return nil
-			})
-		}, ours)
 	})
 }

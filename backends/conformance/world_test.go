@@ -135,6 +135,13 @@ func (w *world) otherFamily() cluster.Family {
 	return bothFamilies[1-slices.Index(bothFamilies, w.family)]
 }
 
+// in is a view for picking the addresses of either family.
+func (w *world) in(family cluster.Family) *world {
+	view := *w
+	view.family = family
+	return &view
+}
+
 // at picks the address of the family under test.
 func (w *world) at(addrs testbed.Pair, port uint16) netip.AddrPort {
 	return netip.AddrPortFrom(addrs.In(w.family), port)
@@ -206,24 +213,34 @@ func (w *world) stop(node *testbed.Node, signal syscall.Signal) int {
 func (w *world) settle() {
 	w.Helper()
 	w.barriers++
-	port, addrs := uint16(1000+w.barriers), testbed.Services.At(250)
-	barrier := w.newService("barrier", addrs, onePort(fmt.Sprint("p", port), port), dualStack)
+	barrier, port := w.barrier()
 	w.write(barrier)
 	for _, family := range bothFamilies {
 		w.apply(barrier.slice(family.String(), family, w.Outside))
 	}
 	for node := range w.proxies {
-		for _, addr := range w.servedBy(node, addrs) {
+		for _, addr := range w.servedBy(node, barrier.addrs) {
 			w.awaitEcho(node, netip.AddrPortFrom(addr, port), testbed.EchoPort)
 		}
 	}
-	if *backend == nftables {
-		return
+	if *backend != nftables {
+		w.awaitLaterChange(w.family)
 	}
-	// The others write in several steps, which have ended once a later change shows.
-	w.apply(toPort(testbed.OtherEchoPort, barrier.slice(w.family.String(), w.family, w.Outside)))
+}
+
+func (w *world) barrier() (_ *service, port uint16) {
+	port = uint16(1000 + w.barriers)
+	return w.newService("barrier", testbed.Services.At(250), onePort(fmt.Sprint("p", port), port), dualStack), port
+}
+
+// awaitLaterChange is for backends that write in several steps. Those have ended
+// once a later change shows.
+func (w *world) awaitLaterChange(family cluster.Family) {
+	w.Helper()
+	barrier, port := w.barrier()
+	w.apply(toPort(testbed.OtherEchoPort, barrier.slice(family.String(), family, w.Outside)))
 	for node := range w.proxies {
-		w.awaitEcho(node, w.at(addrs, port), testbed.OtherEchoPort)
+		w.awaitEcho(node, netip.AddrPortFrom(barrier.addrs.In(family), port), testbed.OtherEchoPort)
 	}
 }
 
@@ -233,7 +250,7 @@ func (w *world) awaitEcho(node *testbed.Node, to netip.AddrPort, port uint16) {
 		if !w.proxies[node].Running() {
 			w.FailNow() // end says why
 		}
-		answer, err := node.Ask(testbed.Request{To: to, Patience: 20 * time.Millisecond * time.Duration(*slowness)})
+		answer, err := askAndAbort(node.Host, testbed.Request{To: to, Patience: 20 * time.Millisecond * time.Duration(*slowness)})
 		if err == nil && answer.Port != port {
 			err = fmt.Errorf("still answered on port %d", answer.Port)
 		}

@@ -1,0 +1,146 @@
+//go:build linux
+
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/vishvananda/netlink"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+// changeTo replaces the proxy on node-a, if one runs, with the one under test or another of ours.
+func (w *world) changeTo(mode string, flags ...string) {
+	w.Helper()
+	if w.proxies[w.NodeA] != nil {
+		w.stop(w.NodeA, syscall.SIGKILL)
+	}
+	if flags = w.flags(w.NodeA, flags...); mode == *backend {
+		w.launch(w.NodeA, command(flags...))
+	} else {
+		w.launch(w.NodeA, ourBackend(mode, flags...))
+	}
+	w.settle()
+}
+
+func (w *world) onIPVSLink(do func(netlink.Link) error) error {
+	return w.NodeA.Do(func() error {
+		link, err := netlink.LinkByName("kube-ipvs0")
+		if err != nil {
+			return err
+		}
+		return do(link)
+	})
+}
+
+// lacks waits until node-a has no rule, route or address with some text in it.
+func (w *world) lacks(state func(*testbed.Node) string, text string) {
+	w.Helper()
+	w.eventually(func() error {
+		if now := state(w.NodeA); strings.Contains(now, text) {
+			return fmt.Errorf("%s is still in:\n%.6000s", text, now)
+		}
+		return nil
+	})
+}
+
+// successor takes turns by family, since a drain is the same under both.
+func (w *world) successor() string {
+	return map[cluster.Family]string{cluster.IPv4: nftables, cluster.IPv6: iptables}[w.family]
+}
+
+func TestIPVSDrainsUntilItsLastConnectionEnds(t *testing.T) {
+	only(t, ipvs)
+	inBothFamilies(t, func(w *world) {
+		w.modern("borrowed addresses")
+		const ssh = 22
+		w.must(w.NodeA.ServeAt(netip.AddrPortFrom(netip.IPv6Unspecified(), ssh)))
+		w.changeTo(ipvs)
+		web, idle := w.service("web", exposed).on(w.b1), w.service("idle").on(w.b1)
+		owners := w.at(w.b2.Pair, testbed.EchoPort)
+		gone := w.service("gone", onePort("", owners.Port()), externalIP(owners.Addr())).on(w.a2)
+		inside := w.open(w.a3, web.clusterIP(), cluster.TCP).staysWith(w.b1)
+		balanced, borrowed := w.open(w.Outside, web.vip(), cluster.TCP).staysWith(w.b1), w.open(w.a3, owners, cluster.TCP).staysWith(w.a2)
+		stale := w.at(gone.addrs, owners.Port())
+		orphan := w.open(w.a3, stale, cluster.TCP).staysWith(w.a2)
+
+		w.stop(w.NodeA, syscall.SIGTERM)
+		gone.remove()
+		web.on(w.a1)
+		w.changeTo(w.successor())
+		w.lacks(w.routing, " "+idle.clusterIP().Addr().String()+"/")
+		w.weighs(idle.clusterIP(), nil)
+		w.weighs(web.vip(), weights{w.b1: 0})
+
+		w.fromAnyone().to(w.at(web.addrs, ssh), w.at(web.vips(), ssh)).by(cluster.TCP).isRefused()
+		w.from(w.a3).to(stale).by(cluster.TCP).isClosed()
+		w.from(w.a3).to(owners).by(cluster.TCP).reaches(w.b2)
+		own := w.open(w.NodeA.Host, web.vip(), cluster.TCP).staysWith(w.a1)
+
+		inside.staysWith(w.b1).Abort()
+		balanced.staysWith(w.b1).Abort()
+		borrowed.staysWith(w.a2).Abort()
+		orphan.staysWith(w.a2).Abort()
+		w.logs(w.NodeA, "IPVS has drained")
+		w.lacks(w.ipvsState, "KUBE")
+		own.staysWith(w.a1)
+	})
+}
+
+func TestRestartDoesNotProlongTheDrainOfIPVS(t *testing.T) {
+	only(t, ipvs)
+	inBothFamilies(t, func(w *world) {
+		w.changeTo(ipvs)
+		web := w.service("web").on(w.b1)
+		stream, datagrams := w.open(w.a3, web.clusterIP(), cluster.TCP).staysWith(w.b1), w.open(w.a3, web.clusterIP(), cluster.UDP).staysWith(w.b1)
+		association := w.open(w.a3, web.clusterIP(), cluster.SCTP).staysWith(w.b1)
+		backdate := func() {
+			w.must(w.onIPVSLink(func(link netlink.Link) error {
+				return netlink.LinkSetAlias(link, "draining since "+time.Now().Add(-time.Hour).UTC().Format(time.RFC3339))
+			}))
+		}
+
+		backdate() // as if upstream had been started over an earlier drain
+		w.changeTo(w.successor())
+		w.weighs(web.clusterIP(), weights{w.b1: 0})
+		stream.staysWith(w.b1)
+		datagrams.staysWith(w.b1)
+		web.on(w.a1)
+		datagrams.movesTo(w.a1) // a flow that IPVS carries still leaves a lost endpoint
+		stream.staysWith(w.b1)
+		association.staysWith(w.b1)
+
+		w.stop(w.NodeA, syscall.SIGKILL)
+		backdate()
+		w.changeTo(w.successor())
+		w.logs(w.NodeA, "The time for draining IPVS is up")
+		w.lacks(w.ipvsState, "KUBE")
+		stream.endsIn(syscall.ECONNRESET)
+		datagrams.movesTo(w.a1)
+	})
+}
+
+func TestLoopbackStaysGuardedAfterAChangeFromNFTables(t *testing.T) {
+	only(t, iptables, ipvs)
+	w := newWorld(t, cluster.IPv4)
+	w.modern("loopback NodePorts by route_localnet in nftables mode")
+	secret := w.exposeLoopback()
+	w.changeTo(nftables, "--nodeport-addresses=localhost")
+	w.changeTo(*backend)
+	w.eventually(func() error {
+		if strings.Contains(w.nft(w.NodeA.Host, "list tables"), "kube-proxy") {
+			return errors.New("the rules of nftables are left")
+		}
+		return nil
+	})
+	w.routesLoopback(true)
+	w.from(w.Outside).to(secret).by(tcpAndUDP...).isDropped()
+}
