@@ -1,0 +1,86 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"errors"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// The client makes blocking system calls on the thread that is in its pod. Go's
+// own sockets would add the scheduler's time to every figure.
+
+// patience is how long an answer may take, even under emulation.
+const patience = 200 * time.Millisecond
+
+func sockaddr(addr netip.Addr, port int) unix.Sockaddr {
+	return &unix.SockaddrInet4{Addr: addr.As4(), Port: port}
+}
+
+// socket is closed with a reset, which leaves no port waiting.
+func socket(kind int) (int, error) {
+	fd, err := unix.Socket(unix.AF_INET, kind|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0, err
+	}
+	limit := unix.NsecToTimeval(int64(patience))
+	return fd, cmp.Or(
+		unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &limit),
+		unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_RCVTIMEO, &limit),
+		unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}))
+}
+
+// reach returns the endpoint that a new connection gets to, or the zero Addr,
+// and the time that it took to connect.
+func reach(addr netip.Addr, port int) (endpoint netip.Addr, connecting time.Duration) {
+	fd, err := socket(unix.SOCK_STREAM)
+	if err != nil {
+		return endpoint, 0
+	}
+	defer unix.Close(fd)
+	to, started := sockaddr(addr, port), time.Now()
+	if unix.Connect(fd, to) != nil {
+		return endpoint, 0
+	}
+	connecting = time.Since(started)
+	return answer(fd), connecting
+}
+
+// ask sends one datagram on a connected socket.
+func ask(fd int) netip.Addr {
+	if _, err := unix.Write(fd, []byte{0}); err != nil {
+		return netip.Addr{}
+	}
+	return answer(fd)
+}
+
+func answer(fd int) netip.Addr {
+	var raw [4]byte
+	n, err := unix.Read(fd, raw[:])
+	for errors.Is(err, unix.EINTR) {
+		n, err = unix.Read(fd, raw[:])
+	}
+	if n != len(raw) {
+		return netip.Addr{}
+	}
+	return netip.AddrFrom4(raw)
+}
+
+var errCapped = errors.New("out of time")
+
+// await returns the time from since until done is true. It asks ever less often,
+// which leaves the CPUs to the proxy and errs by 2% at most, or by 0.1 ms.
+func await(since, deadline time.Time, done func() bool) (time.Duration, error) {
+	for !done() {
+		if time.Now().After(deadline) {
+			return 0, errCapped
+		}
+		pause := unix.NsecToTimespec(int64(max(time.Since(since)/50, 100*time.Microsecond)))
+		_ = unix.Nanosleep(&pause, nil) // a shorter one does no harm
+	}
+	return time.Since(since), nil
+}

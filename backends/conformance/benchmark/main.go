@@ -1,0 +1,134 @@
+//go:build linux
+
+// Command benchmark runs this project's proxy and Kubernetes' own in turn, on one
+// real API server and with real connections, and prints their costs side by side.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+// run is what to measure.
+type run struct {
+	ours, upstream string
+	shapes, peers  *regexp.Regexp
+	cap            time.Duration
+	chart          string
+	progress       io.Writer
+}
+
+func main() {
+	r := run{shapes: regexp.MustCompile(""), peers: regexp.MustCompile(""), progress: os.Stderr}
+	flag.StringVar(&r.ours, "ours", "bin/kube-proxy", "this project's executable")
+	flag.StringVar(&r.upstream, "upstream", ".tools/kubernetes/bin/kube-proxy", "Kubernetes' own")
+	flag.TextVar(r.shapes, "shapes", r.shapes, "measure only the clusters whose names match")
+	flag.TextVar(r.peers, "peers", r.peers, "measure only the proxies whose names match")
+	flag.DurationVar(&r.cap, "cap", 0, "the time for one proxy on one cluster, in place of the cluster's own")
+	flag.StringVar(&r.chart, "chart", "", "write a chart of cost against size to this SVG file")
+	flag.Parse()
+
+	code, err := 0, error(nil)
+	if testbed.Isolated() {
+		testbed.Enter()
+		err = r.all(os.Stdout)
+	} else {
+		code, err = testbed.Isolate()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "benchmark:", err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+func (r run) say(format string, args ...any) {
+	_, _ = fmt.Fprintf(r.progress, time.Now().Format("15:04:05 ")+format+"\n", args...) // it is only for whoever waits
+}
+
+func (r run) all(out io.Writer) error {
+	var tables []table
+	for _, group := range series {
+		group = slices.DeleteFunc(slices.Clone(group), func(s shape) bool {
+			return !r.shapes.MatchString(s.name) || (testbed.InGuest() && !s.ipvs)
+		})
+		some, err := r.series(group, out)
+		if tables = append(tables, some...); err != nil {
+			return err
+		}
+	}
+	if r.chart == "" || testbed.InGuest() {
+		return nil
+	}
+	return os.WriteFile(r.chart, chart(tables), 0o644)
+}
+
+// series grows one cluster through its shapes.
+func (r run) series(group []shape, out io.Writer) (tables []table, err error) {
+	if len(group) == 0 {
+		return nil, nil
+	}
+	c, err := newCluster(group[0].manifests)
+	if err != nil {
+		return nil, err
+	}
+	defer c.close()
+	hopeless := map[string]bool{}
+	for _, s := range group {
+		r.say("%s: loading", s.name)
+		if err := c.grow(s); err != nil {
+			return nil, err
+		}
+		if s.ipvs && !testbed.HasIPVS() {
+			return nil, inGuest(c.api)
+		}
+		t, err := r.table(c, hopeless)
+		if err != nil {
+			return nil, err
+		}
+		if _, err := io.WriteString(out, t.String()); err != nil {
+			return nil, err
+		}
+		tables = append(tables, t)
+	}
+	return tables, nil
+}
+
+func inGuest(api *testbed.APIServer) error {
+	code, err := testbed.RunInGuest(api)
+	if code != 0 {
+		return errors.New("it has failed in the emulated machine")
+	}
+	return err
+}
+
+// table leaves out a proxy that did not even start on a smaller cluster.
+func (r run) table(c *cluster, hopeless map[string]bool) (t table, err error) {
+	t.shape = c.shape
+	if t.floor, err = c.floor(); err != nil {
+		return t, err
+	}
+	for _, p := range c.shape.peers() {
+		if !r.peers.MatchString(p.String()) {
+			continue
+		}
+		result := result{peer: p, skipped: true}
+		if !hopeless[p.String()] {
+			if result, err = r.trial(c, p); err != nil {
+				return t, fmt.Errorf("%s on %s: %w", p, c.shape.name, err)
+			}
+		}
+		_, started := result.figures[start]
+		hopeless[p.String()] = !started
+		t.results = append(t.results, result)
+	}
+	return t, nil
+}

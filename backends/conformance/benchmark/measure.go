@@ -1,0 +1,233 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+)
+
+// stride is a prime, so that stepping by it visits every Service, far apart.
+const stride = 7919
+
+// tcpServices returns up to n Services, spread over the cluster.
+func (s shape) tcpServices(n int) (picked []int) {
+	for i := 0; i < s.services && len(picked) < n; i++ {
+		if service := i * stride % s.services; s.protocol(service) == corev1.ProtocolTCP {
+			picked = append(picked, service)
+		}
+	}
+	return picked
+}
+
+func answers(service int) bool {
+	endpoint, _ := reach(clusterIP(service), servicePort)
+	return endpoint.IsValid()
+}
+
+// measureStart times a hundred Services. The next step holds that all answer.
+func (t *trial) measureStart() error {
+	started, err := t.launch()
+	if err != nil {
+		return err
+	}
+	left := t.cluster.shape.tcpServices(100)
+	took, err := t.await(started, func() bool {
+		for len(left) > 0 && answers(left[0]) {
+			left = left[1:]
+		}
+		return len(left) == 0
+	})
+	t.note(start, took, err)
+	return err
+}
+
+// measureConnect goes through every Service, as often as it takes to have enough.
+func (t *trial) measureConnect() error {
+	const enough = 10_000
+	services := t.cluster.shape.tcpServices(t.cluster.shape.services)
+	var took []time.Duration
+	for i, until := 0, time.Now().Add(3*time.Second); i < len(services) || (i < enough && time.Now().Before(until)); i++ {
+		service := services[i%len(services)]
+		endpoint, connecting := reach(clusterIP(service), servicePort)
+		if !endpoint.IsValid() && !answers(service) {
+			return fmt.Errorf("%s does not answer", clusterIP(service))
+		}
+		if took = append(took, connecting); time.Now().After(t.deadline) {
+			return errCapped
+		}
+	}
+	t.note(connect, quantile(took, 0.5), nil)
+	return nil
+}
+
+// change replaces the probed endpoint, and returns how long that took to reach traffic.
+func (t *trial) change() (time.Duration, error) {
+	want, written, err := t.cluster.replace(0)
+	if err != nil {
+		return 0, err
+	}
+	return t.awaitProbe(written, want)
+}
+
+func (t *trial) awaitProbe(since time.Time, want netip.Addr) (time.Duration, error) {
+	return t.await(since, func() bool {
+		got, _ := reach(clusterIP(0), probePort)
+		return got == want
+	})
+}
+
+// changes makes one after another, for at least the given time and three times.
+func (t *trial) changes(spell time.Duration) (took []time.Duration, _ error) {
+	for until := time.Now().Add(spell); len(took) < 3 || time.Now().Before(until); {
+		one, err := t.change()
+		// The pause lets the proxy finish that sync, and keeps the next change off its beat.
+		if err = cmp.Or(err, t.rest(one/4+time.Duration(5+len(took)%7)*time.Millisecond)); err != nil {
+			return nil, err
+		}
+		took = append(took, one)
+	}
+	return took, nil
+}
+
+func (t *trial) measureChanges() error {
+	if _, err := t.change(); err != nil { // which waits for whatever follows a start
+		return err
+	}
+	before := t.proxy.cpu()
+	took, err := t.changes(3 * time.Second)
+	if err != nil {
+		return err
+	}
+	t.noteChanges(change, changeTail, took)
+	t.note(changeCPU, (t.proxy.cpu()-before)/time.Duration(len(took)), nil)
+	return nil
+}
+
+// measureChurn is measureChanges while other Services change 200 times a second,
+// or as often as the API server allows. A lone Service has no others.
+func (t *trial) measureChurn() error {
+	const rate = 200
+	others := t.cluster.shape.services - probed
+	if others <= 0 {
+		return nil
+	}
+	var stop atomic.Bool
+	written, started, ended := 0, time.Now(), make(chan error)
+	go func() {
+		var err error
+		for ; err == nil && !stop.Load(); written++ {
+			time.Sleep(time.Until(started.Add(time.Duration(written) * time.Second / rate)))
+			_, _, err = t.cluster.replace(probed + written*stride%others)
+		}
+		ended <- err
+	}()
+	took, err := t.changes(4 * time.Second)
+	stop.Store(true)
+	if err = cmp.Or(<-ended, err); err != nil {
+		return err
+	}
+	t.noteChanges(busyChange, busyChangeTail, took)
+	t.figures[churnRate] = float64(written) / time.Since(started).Seconds()
+	return nil
+}
+
+// measureMemory leaves the proxy alone first, for a sync period if CPU is measured too.
+func (t *trial) measureMemory() error {
+	t.figures[peakMemory] = float64(t.proxy.peakMemory())
+	if err := t.rest(2 * time.Second); err != nil {
+		return err
+	}
+	if t.figures[steadyMemory] = float64(t.proxy.resident()); !t.cluster.shape.headline {
+		return nil
+	}
+	const period = 30 * time.Second
+	before := t.proxy.cpu()
+	if t.rest(period) == nil {
+		t.figures[idleCPU] = float64(t.proxy.cpu()-before) / float64(period)
+		t.figures[steadyMemory] = float64(t.proxy.resident())
+	}
+	return nil
+}
+
+// measureRestart changes an endpoint while the proxy is stopped, since the old
+// rules serve the rest all along.
+func (t *trial) measureRestart() error {
+	t.proxy.kill()
+	want, _, err := t.cluster.replace(0)
+	if err != nil {
+		return err
+	}
+	started, err := t.launch()
+	if err != nil {
+		return err
+	}
+	took, err := t.awaitProbe(started, want)
+	t.note(restart, took, err)
+	return err
+}
+
+// measureUDP times how long a client that keeps its socket stays with a replaced
+// endpoint, while the node tracks many other flows.
+func (t *trial) measureUDP() error {
+	const flows, service = 200_000, 1
+	if err := t.track(flows); err != nil {
+		return err
+	}
+	fd, err := socket(unix.SOCK_DGRAM)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if err := unix.Connect(fd, sockaddr(clusterIP(service), probePort)); err != nil {
+		return err
+	}
+	var took []time.Duration
+	for range 3 {
+		ask(fd)
+		want, written, err := t.cluster.replace(service)
+		one, capped := t.await(written, func() bool { return ask(fd) == want })
+		if err = cmp.Or(err, capped, t.rest(time.Second)); err != nil {
+			return err
+		}
+		took = append(took, one)
+	}
+	t.note(udpCleanup, quantile(took, 0.5), nil)
+	return nil
+}
+
+// track sends datagrams that the outside host drops. Their time is not the proxy's.
+func (t *trial) track(flows int) error {
+	defer func(since time.Time) { t.deadline = t.deadline.Add(time.Since(since)) }(time.Now())
+	fd, err := socket(unix.SOCK_DGRAM)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	nowhere := netip.MustParsePrefix("198.18.0.0/15")
+	err = cmp.Or(t.NodeA.Sysctl("netfilter/nf_conntrack_udp_timeout", "600"), addRoute(t.Outside, netlink.Route{Dst: ipNet(nowhere), Type: unix.RTN_BLACKHOLE}))
+	for i := 0; i < flows && err == nil; i++ {
+		err = unix.Sendto(fd, []byte{0}, 0, sockaddr(nth(nowhere, 1+i/1000), 20_000+i%1000))
+	}
+	if err != nil {
+		return err
+	}
+	return t.NodeA.Do(func() error {
+		if count := number(sysctl("net/netfilter/nf_conntrack_count")); count < int64(flows) {
+			return fmt.Errorf("the node tracks only %d flows; this machine's nf_conntrack_max must be over %d", count, flows)
+		}
+		return nil
+	})
+}
+
+func quantile(all []time.Duration, q float64) time.Duration {
+	return slices.Sorted(slices.Values(all))[int(q*float64(len(all)-1)+0.5)]
+}

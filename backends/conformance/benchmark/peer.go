@@ -1,0 +1,63 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+// peer is a proxy in one mode.
+type peer struct {
+	mode, variant string
+	upstream      bool
+}
+
+func (p peer) backend() string {
+	if p.mode == "iptables" {
+		return p.mode + "-" + p.variant
+	}
+	return p.mode
+}
+
+func (p peer) String() string {
+	if p.upstream {
+		return "upstream " + p.backend()
+	}
+	return "our " + p.backend()
+}
+
+// command gives ours its defaults, and upstream next to no pause between syncs.
+func (r run) command(p peer, c *cluster, scratch string) (*exec.Cmd, error) {
+	source := "--manifests=" + c.dir
+	if c.api != nil {
+		source = "--kubeconfig=" + c.api.Kubeconfig()
+	}
+	cmd := exec.Command(r.ours, "kube-proxy-"+p.mode, "--node-name="+nodeName, "--cluster-cidrs="+testbed.Pods.String())
+	if p.upstream {
+		cmd = exec.Command(r.upstream, "--proxy-mode="+p.mode, "--hostname-override="+nodeName, "--cluster-cidr="+testbed.Pods.String(),
+			"--iptables-min-sync-period=1ms", "--ipvs-min-sync-period=1ms", "--nodeport-addresses=primary")
+	} else if p.mode != "nftables" {
+		cmd.Args = append(cmd.Args, "--iptables-variant="+p.variant)
+	}
+	cmd.Args = append(cmd.Args, source, "--conntrack-max-per-core=0")
+	cmd.Env = append(os.Environ(), "XTABLES_LOCKFILE="+filepath.Join(scratch, "lock"), "PATH="+scratch+":"+os.Getenv("PATH"))
+	return cmd, plainNames(scratch, p.variant)
+}
+
+// plainNames makes iptables and the like stand for one variant, as in upstream's image.
+func plainNames(dir, variant string) error {
+	for _, stem := range []string{"iptables", "ip6tables"} {
+		for _, suffix := range []string{"", "-save", "-restore"} {
+			script := fmt.Sprintf("#!/bin/sh\nexec %s-%s%s \"$@\"\n", stem, variant, suffix)
+			if err := os.WriteFile(filepath.Join(dir, stem+suffix), []byte(script), 0o700); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

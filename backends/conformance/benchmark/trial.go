@@ -1,0 +1,117 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+)
+
+// trial measures one proxy on one cluster, within a time limit.
+type trial struct {
+	run
+	*stage
+	result
+	cluster  *cluster
+	scratch  string
+	deadline time.Time
+	proxy    *process
+}
+
+type step struct {
+	name    string
+	measure func() error
+}
+
+// steps come in the order of their worth, in case time runs out.
+func (t *trial) steps() []step {
+	s := t.cluster.shape
+	steps := []step{{"start", t.measureStart}, {"connect", t.measureConnect}}
+	if s.manifests {
+		return append(steps, step{"memory", t.measureMemory})
+	}
+	steps = append(steps, step{"changes", t.measureChanges}, step{"memory", t.measureMemory})
+	if s.ipvs {
+		return steps
+	}
+	steps = append(steps, step{"churn", t.measureChurn})
+	if s.mixed {
+		steps = append(steps, step{"UDP", t.measureUDP})
+	}
+	return append(steps, step{"restart", t.measureRestart})
+}
+
+func (r run) trial(c *cluster, p peer) (_ result, err error) {
+	t := &trial{run: r, cluster: c, result: result{peer: p, figures: map[figure]float64{}, limit: cmp.Or(r.cap, c.shape.limit)}}
+	if t.scratch, err = os.MkdirTemp("", "benchmark"); err != nil {
+		return t.result, err
+	}
+	defer os.RemoveAll(t.scratch)
+	if t.stage, err = newStage(); err != nil {
+		return t.result, err
+	}
+	defer t.end()
+	if c.api != nil {
+		cut, err := c.api.Link(t.NodeA.Host)
+		if err != nil {
+			return t.result, err
+		}
+		defer cut()
+	}
+	t.deadline = time.Now().Add(t.limit)
+	err = t.client.Do(t.measure)
+	return t.result, err
+}
+
+func (t *trial) measure() error {
+	for _, s := range t.steps() {
+		t.say("%s: %s: %s", t.cluster.shape.name, t.peer, s.name)
+		err := s.measure()
+		switch {
+		case t.proxy != nil && !t.proxy.Running():
+			return fmt.Errorf("it has exited:\n%s", t.proxy.Log())
+		case errors.Is(err, errCapped):
+			t.say("%s: %s: stopped at the cap of %s", t.cluster.shape.name, t.peer, t.limit)
+			t.capped = true
+			return nil
+		case err != nil:
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+	}
+	return nil
+}
+
+// end gives the kernel time to free the rules, which it does in the background.
+func (t *trial) end() {
+	if t.proxy != nil {
+		t.proxy.kill()
+	}
+	t.close()
+	time.Sleep(time.Duration(t.cluster.shape.services*t.cluster.shape.endpoints) * 10 * time.Microsecond)
+}
+
+// launch returns the moment just before the process started.
+func (t *trial) launch() (time.Time, error) {
+	cmd, err := t.command(t.peer, t.cluster, t.scratch)
+	started := time.Now()
+	if err == nil {
+		t.proxy, err = startProcess(t.NodeA.Host, cmd)
+	}
+	return started, err
+}
+
+func (t *trial) await(since time.Time, done func() bool) (time.Duration, error) {
+	return await(since, t.deadline, func() bool { return done() || !t.proxy.Running() })
+}
+
+// rest lets time pass.
+func (t *trial) rest(d time.Duration) error {
+	if time.Until(t.deadline) < d {
+		return errCapped
+	}
+	time.Sleep(d)
+	return nil
+}
