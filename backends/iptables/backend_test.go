@@ -203,8 +203,8 @@ func TestCleanupReportsRulesThatItCannotRemove(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
 		n := s.start(t, newHost(t), s.options()).sync(s.mixed(1, 1))
 		t.Setenv("PATH", "")
-		must(t, newHost(t).Do(cleanup))
-		if err := n.host.Do(cleanup); err == nil || !strings.Contains(err.Error(), "install the package iptables") {
+		must(t, newHost(t).Do(Driver().Cleanup))
+		if err := n.host.Do(Driver().Cleanup); err == nil || !strings.Contains(err.Error(), "install the package iptables") {
 			t.Errorf("got %v", err)
 		}
 	})

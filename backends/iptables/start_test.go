@@ -147,7 +147,7 @@ func TestHookInAnotherSpellingIsKept(t *testing.T) {
 		"-A", "OUTPUT", "-m", "comment", "--comment", "kubernetes service portals", "-m", "conntrack", "--ctstate", "NEW", "-j", "KUBE-SERVICES")
 	must(t, err)
 	must(t, n.sync(s.mixed(1, 1)).write(proxy.Update{Verify: true}))
-	must(t, n.host.Do(cleanup))
+	must(t, n.host.Do(Driver().Cleanup))
 	n.holds(nil)
 }
 
