@@ -34,7 +34,12 @@ var (
 
 func TestTourOfNFTablesAndIPTables(t *testing.T) {
 	only(t, iptables)
-	newTour(t, cmp.Or(map[string]cluster.Family{"IPv6": cluster.IPv6}[*oneFamily], cluster.IPv4)).visit(
+	tour := newTour(t, cmp.Or(map[string]cluster.Family{"IPv6": cluster.IPv6}[*oneFamily], cluster.IPv4))
+	if *dropIn { // which cannot be told a variant
+		tour.visit(ourNFTables, ourIPTables, ourNFTables)
+		return
+	}
+	tour.visit(
 		theirNFTables, ourNFTables, theirNFTables, ourIPTables, theirIPTables, ourNFTables, ourIPTables,
 		theirIPTables, ourIPTables, stop{mode: iptables, otherVariant: true}, ourIPTables, ourNFTables)
 }
@@ -63,7 +68,10 @@ type tour struct {
 
 func newTour(t *testing.T, primary cluster.Family) *tour {
 	w := newWorld(t, primary)
-	w.modern("way to end a drain")
+	w.departs("removes the old mode's rules before it has new ones")
+	if *backend == ipvs {
+		w.modern("way to end a drain")
+	}
 	return &tour{world: w, hooks: map[stop][]string{}}
 }
 
@@ -111,7 +119,7 @@ func (t *tour) endDrain(s stop) {
 	t.load.hasLostNothing()
 	t.load.letGo(func(f *heldFlow) bool { return f.under == ipvs })
 	t.stop(t.NodeA, syscall.SIGKILL)
-	t.begin(s, "--ipvs-drain-timeout=1s")
+	t.begin(s, "--ipvs-drain-timeout="+map[string]string{nftables: "0s", iptables: "1s"}[s.mode])
 }
 
 // begin detects no pods, so that no rule masquerades the node's own connections by chance.

@@ -26,8 +26,12 @@ type remains struct {
 	sets    []string
 }
 
-// withRemains does nothing on a node that has none.
+// withRemains does nothing on a node that has none, and loads no module where
+// IPVS has never been used.
 func withRemains(do func(remains) error) (err error) {
+	if !hasIPVS() {
+		return nil
+	}
 	var r remains
 	for _, family := range []cluster.Family{cluster.IPv4, cluster.IPv6} {
 		k, err := dial(family)
@@ -81,12 +85,8 @@ func (r remains) remove(excluded []netip.Prefix, successor string) error {
 	return err
 }
 
-// traces looks for the link, and returns the sets that may be ours. It loads no
-// module where IPVS has never been used.
+// traces looks for the link, and returns the sets that may be ours.
 func traces(k *kernel) (present []string, _ error) {
-	if !hasIPVS() {
-		return nil, nil
-	}
 	if err := k.findLink(); err != nil {
 		return nil, err
 	}
