@@ -53,6 +53,7 @@ const (
 	InvalidPackets     ID = "invalid-packets"
 	SharedIPVS         ID = "shared-ipvs"
 	UnboundAddresses   ID = "unbound-addresses"
+	IPVSDrain          ID = "ipvs-drain"
 	IPVSLimits         ID = "ipvs-limits"
 	OpenSourceRanges   ID = "open-source-ranges"
 	ImageNeeds         ID = "image-needs"
@@ -93,7 +94,7 @@ var Severities = map[ID]Severity{
 	UnknownArguments: Error, Inexpressible: Error, APIServerOnIPVS: Error,
 
 	LostSetting: Warning, ChangedLoopback: Warning, ChangedCredentials: Warning, HostFirewall: Warning,
-	InvalidPackets: Warning, SharedIPVS: Warning, UnboundAddresses: Warning, IPVSLimits: Warning,
+	InvalidPackets: Warning, SharedIPVS: Warning, UnboundAddresses: Warning, IPVSDrain: Warning, IPVSLimits: Warning,
 	OpenSourceRanges: Warning, ImageNeeds: Warning, CleanupStep: Warning, ManualEdit: Warning,
 
 	CarriedSettings: Note, KeptNodePorts: Note, ClosedFamily: Note, ChangedBackend: Note, ChangedServing: Note,

@@ -17,7 +17,7 @@ var (
 	noLoopback   = []string{"would narrow them to the node's primary addresses; the written config keeps them all", "nodePortAddresses: [all] ", "!on 127.0.0.1", "!loopback NodePorts"}
 
 	fromIPTables = []string{"host-firewall", "invalid-packets", "changed-serving", "kept-nodeports", "changed-backend"}
-	fromIPVS     = []string{"deprecated-mode", "stricter-local", "unbound-addresses", "host-firewall", "changed-serving", "kept-nodeports", "changed-backend"}
+	fromIPVS     = []string{"deprecated-mode", "stricter-local", "ipvs-drain", "unbound-addresses", "host-firewall", "changed-serving", "kept-nodeports", "changed-backend"}
 )
 
 // facts puts each expected.md, which is model-labelled, in the report's words.

@@ -31,9 +31,12 @@ func (a *assessment) judgeBackend() {
 			"Kubernetes is retiring IPVS; there, a Local external policy also keeps pods and the node to local endpoints, the node answers ARP for Service addresses, "+
 				"and requests pass INPUT in place of FORWARD", "read docs/ipvs.md, or choose --to nftables")
 	}
+	remedy := fmt.Sprintf("run %s check on a node first", a.To.Command())
+	if a.from() != NFTables {
+		remedy += ", and keep the iptables programs on its PATH, which it needs to remove the old rules"
+	}
 	a.findings.Add(finding.ChangedBackend, a.setup.Place,
-		fmt.Sprintf("%s; the old mode's rules go once the new ones are in, and so do its own metrics", backendFacts[a.To]),
-		fmt.Sprintf("run %s check on a node first", a.To.Command()))
+		fmt.Sprintf("%s. The old mode's rules go once the new ones are in, and so do its own metrics", backendFacts[a.To]), remedy)
 }
 
 var backendFacts = map[Backend]string{
@@ -55,6 +58,9 @@ func (a *assessment) enteringNFTables() {
 }
 
 func (a *assessment) leavingIPVS() {
+	a.report(finding.IPVSDrain, "mode",
+		"no other backend can take over the connections that IPVS carries, so they drain beside it, and those that are still open after 15 minutes end",
+		"set ipvsDrainTimeout in the written config if clients need longer")
 	a.report(finding.UnboundAddresses, "mode",
 		fmt.Sprintf("on %s the interface kube-ipvs0 goes away, so Service addresses are no longer the node's own: they stop answering ping and ARP", a.To),
 		"check that no monitor pings them, and that routes or a load balancer bring external addresses to the nodes")
@@ -69,7 +75,8 @@ func (a *assessment) leavingIPVS() {
 	a.report(id, "ipvs.excludeCIDRs",
 		fmt.Sprintf("%s. The setting has no effect on %s, where Kubernetes' own kube-proxy flushes the whole IPVS table at start-up. "+
 			"%s keeps those entries, unless their address is on kube-ipvs0 or their port is a NodePort", meaning, a.To, a.To.Command()),
-		"check those two cases on a node, switch with this project's executable only, and never start Kubernetes' own in that mode")
+		"check those two cases on a node; if one applies, change the mode under this project's kube-proxy first, which honours the setting as it clears IPVS away. "+
+			"Never start Kubernetes' own in that mode")
 }
 
 // apiServerIn returns the API server's address, if that is known and lies in one of the ranges.
