@@ -79,6 +79,8 @@ func TestInputs(t *testing.T) {
 		"a drop-in of a unit": {files: files{"p.service": "[Service]\nExecStart=/bin/kube-proxy --proxy-mode=ipvs\n",
 			"p.service.d/10.conf": "[Service]\nEnvironment=A=nftables\nExecStart=\nExecStart=-/bin/kube-proxy --proxy-mode=${A} --hostname-override=%H $UNSET\n"},
 			says: []string{"from nftables mode", "1 set-up", `"--node-name=%H"`}},
+		"a drop-in of a packaged unit": {files: files{"usr/lib/systemd/system/p.service": "[Service]\nExecStart=/bin/kube-proxy $A\n",
+			"etc/systemd/system/p.service.d/a.conf": "[Service]\nEnvironment=A=--proxy-mode=ipvs\n"}, says: []string{"from ipvs mode", "1 set-up"}},
 		"an environment file that is missing": {files: files{"p.service": "[Service]\nEnvironmentFile=/no/such/p.env\nExecStart=/bin/kube-proxy $ARGS\n"},
 			code: exitFindings, says: []string{"/no/such/p.env is not in the input", "$ARGS cannot be worked out", "!written config"}},
 		"a unit that runs a script": {files: files{"p.service": "[Service]\nExecStartPre=/opt/other.sh\nExecStart=/opt/run.sh -v=3\n", "other.sh": "if (", "vars": "M=ipvs\n",

@@ -113,7 +113,7 @@ func (p *page) result(s Setup) {
 	p.heading("The new command, which needs this project's executable:")
 	p.line(4, s.New.Command)
 	if s.New.Manifest != nil {
-		p.heading("The new manifest, which --out saves and --print manifest prints, takes that from the image:")
+		p.heading("The image in the new manifest, which --out saves and --print manifest prints:")
 		p.line(4, s.New.Image)
 	}
 	if len(s.Written) > 0 {

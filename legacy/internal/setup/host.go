@@ -1,8 +1,6 @@
 package setup
 
 import (
-	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -20,7 +18,7 @@ func (f *finder) hostTracer(from input.Text) *tracer {
 
 func (f *finder) findCalls(form form, texts []input.Text) {
 	for _, text := range texts {
-		if f.isUsed(text) || (form == unitFile && f.isDropIn(text)) {
+		if f.isUsed(text) || (form == unitFile && filepath.Ext(text.Name) == ".conf" && isDropIn(text, texts)) {
 			continue
 		}
 		t, scope := f.hostTracer(text), script.NewScope(f.variables)
@@ -107,51 +105,4 @@ func (f *finder) argsFile(text input.Text, t *tracer, scope *script.Scope) error
 		return nil
 	}
 	return t.follow(script.Command{Words: slices.Insert(words, 0, script.Literal(proxyName).At(text.At(0))), Scope: scope})
-}
-
-// unit also returns a finding for each environment file that is not at hand.
-func (f *finder) unit(text input.Text, t *tracer, scope *script.Scope) (missing finding.List, err error) {
-	dropIns, err := f.dropIns(text)
-	if err != nil {
-		return nil, err
-	}
-	unit, err := script.ReadUnit(scope, append([]input.Text{text}, dropIns...)...)
-	if err == nil {
-		err = unit.SetEnvironment(scope)
-	}
-	if err != nil {
-		return nil, err
-	}
-	for _, path := range unit.EnvironmentFiles {
-		file, absent := t.open(path)
-		if absent != nil {
-			missing.Add(finding.PartialView, path.Place, fmt.Sprintf("%v, so the variables that it sets are not known", absent), "give it too, if the node has it")
-		} else if err := script.ReadEnvironmentFile(file, scope); err != nil {
-			return nil, err
-		}
-	}
-	return missing, unit.Visit(scope, len(missing) == 0, t.follow)
-}
-
-// dropIns returns the files of the folder NAME.d beside a unit, in the order that they apply.
-func (f *finder) dropIns(unit input.Text) (texts []input.Text, err error) {
-	if !unit.OnDisk() {
-		return nil, nil
-	}
-	entries, _ := os.ReadDir(unit.Name + ".d") // most units have none
-	for _, entry := range entries {
-		if filepath.Ext(entry.Name()) != ".conf" {
-			continue
-		}
-		text, err := input.Find(filepath.Join(unit.Name+".d", entry.Name()))
-		if err != nil {
-			return nil, err
-		}
-		texts, f.used[text.Name] = append(texts, text), true
-	}
-	return texts, nil
-}
-
-func (f *finder) isDropIn(text input.Text) bool {
-	return slices.ContainsFunc(f.texts, func(unit input.Text) bool { return filepath.Clean(unit.Name+".d") == filepath.Dir(text.Name) })
 }
