@@ -72,21 +72,15 @@ func (c *cluster) grow(to shape) error {
 	case c.api == nil:
 		return c.writeFiles(from)
 	}
-	return inParallel(func(worker int) error {
-		for n := from + worker; n < to.services; n += 2 {
-			if err := c.create(n); err != nil {
-				return err
-			}
+	for ; from < to.services && (from <= model || to.mixed); from++ {
+		if err := c.create(from); err != nil {
+			return err
 		}
+	}
+	if from == to.services {
 		return nil
-	})
-}
-
-// inParallel has two workers, which is as many connections as the API client keeps.
-func inParallel(work func(worker int) error) error {
-	other := make(chan error)
-	go func() { other <- work(1) }()
-	return errors.Join(work(0), <-other)
+	}
+	return c.storeFrom(from)
 }
 
 func (c *cluster) create(n int) error {

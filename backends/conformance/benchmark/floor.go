@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,14 +26,9 @@ func (c *cluster) floor() (time.Duration, error) {
 	}
 	var took []time.Duration
 	for range 3 {
-		started := time.Now()
-		err := inParallel(func(worker int) error {
-			if worker == 0 {
-				return c.list("/api", corev1.SchemeGroupVersion, "services", &corev1.ServiceList{})
-			}
-			return c.list("/apis", discoveryv1.SchemeGroupVersion, "endpointslices", &discoveryv1.EndpointSliceList{})
-		})
-		if err != nil {
+		started, services := time.Now(), make(chan error)
+		go func() { services <- c.list("/api", corev1.SchemeGroupVersion, "services", &corev1.ServiceList{}) }()
+		if err := errors.Join(c.list("/apis", discoveryv1.SchemeGroupVersion, "endpointslices", &discoveryv1.EndpointSliceList{}), <-services); err != nil {
 			return 0, err
 		}
 		took = append(took, time.Since(started))
