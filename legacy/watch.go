@@ -15,7 +15,8 @@ var errEdited = errors.New("it was changed; exiting, to be started again with th
 // renamed. It watches the file and not the name: the update of a ConfigMap,
 // which swaps a link, must not restart every proxy of a cluster at once.
 func untilEdited(ctx context.Context, path string, run func(context.Context) error) error {
-	if info, err := os.Stat(path); path == "" || (err == nil && !info.Mode().IsRegular()) {
+	info, err := os.Stat(path)
+	if path == "" || (err == nil && !info.Mode().IsRegular()) {
 		return run(ctx)
 	}
 	watcher, err := watch(path)
@@ -26,7 +27,7 @@ func untilEdited(ctx context.Context, path string, run func(context.Context) err
 
 	running, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	go func() { stop(awaitEdit(watcher)) }()
+	go func() { stop(awaitEdit(watcher, func() bool { return unchanged(path, info) })) }()
 	if err := run(running); running.Err() == nil || ctx.Err() != nil {
 		return err
 	}
@@ -44,8 +45,14 @@ func watch(path string) (*fsnotify.Watcher, error) {
 	return watcher, nil
 }
 
-// awaitEdit returns nil once the watcher is closed.
-func awaitEdit(watcher *fsnotify.Watcher) error {
+func unchanged(path string, before os.FileInfo) bool {
+	now, err := os.Stat(path)
+	return err == nil && before != nil && now.Size() == before.Size() && now.ModTime().Equal(before.ModTime())
+}
+
+// awaitEdit returns nil once the watcher is closed. Windows watches the whole
+// directory, so there a neighbour's events can overflow the queue.
+func awaitEdit(watcher *fsnotify.Watcher, unchanged func() bool) error {
 	for {
 		select {
 		case event, open := <-watcher.Events:
@@ -56,7 +63,12 @@ func awaitEdit(watcher *fsnotify.Watcher) error {
 				return errEdited
 			}
 		case err := <-watcher.Errors:
-			return err
+			if !errors.Is(err, fsnotify.ErrEventOverflow) {
+				return err
+			}
+			if !unchanged() {
+				return errEdited
+			}
 		}
 	}
 }

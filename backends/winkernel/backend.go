@@ -71,9 +71,7 @@ func (b *backend) Sync(ctx context.Context, u proxy.Update) (again time.Duration
 	case err == nil:
 		return until(b.failures.due(), b.watch.advance()), nil
 	case hns.FaultOf(err) == hns.Down:
-		// It may come back with objects that have been deleted.
-		b.unswept.add(cluster.IPv4)
-		b.unswept.add(cluster.IPv6)
+		b.suspectRestart()
 		return lookPeriod, fmt.Errorf("HNS does not answer: %w; it must be running, as Get-Service hns shows", err)
 	case errors.As(err, new(waiting)):
 		return lookPeriod, err

@@ -26,13 +26,15 @@ func (b *backend) reconcile(key plan.Key) error {
 	if w != nil && b.wanted.isCheck(w.check) {
 		b.stale.keys.add(w.check)
 	}
-	switch {
-	case hns.FaultOf(err) == hns.Down:
-		return err
-	case err == nil:
+	// HNS has answered since an earlier failure, so then it is this call that it chokes on.
+	outage := hns.FaultOf(err) == hns.Down && !b.failures.keys.has(key)
+	if err == nil {
 		b.failures.forget(key)
-	case !errors.Is(err, errResting):
+	} else if !errors.Is(err, errResting) {
 		b.failures.note(key, w, err)
+	}
+	if outage {
+		return err
 	}
 	return nil
 }
@@ -84,7 +86,7 @@ const (
 
 func (lb *balancer) gapTo(want hns.Balancer) gap {
 	switch {
-	case lb == nil || lb.Plural || lb.TargetPort != want.TargetPort || (lb.Traits != want.Traits && lb.excused != difference{want.Traits, lb.Traits}):
+	case lb == nil || lb.Plural || lb.TargetPort != want.TargetPort || !lb.has(want.Traits):
 		return inSettings
 	case lb.unsure || !slices.Equal(lb.Endpoints, want.Endpoints):
 		return inEndpoints
@@ -92,26 +94,21 @@ func (lb *balancer) gapTo(want hns.Balancer) gap {
 	return none
 }
 
-// write keeps the nearest of the load balancers that hold a wanted key.
 func (b *backend) write(w *wish, want hns.Balancer) error {
-	var nearest *balancer
-	for _, lb := range b.held.balancers[want.Key] {
-		if lb.ours, lb.kind = true, w.kind; nearest == nil || lb.gapTo(want) < nearest.gapTo(want) {
-			nearest = lb
-		}
-	}
+	nearest := b.claim(w, want)
 	if err := b.deleteOurs(want.Key, nearest); err != nil {
 		return err
 	}
-	gap := nearest.gapTo(want)
-	if gap == none {
+	// An update that goes on failing would leave the frontend with dead endpoints.
+	gap, canUpdate := nearest.gapTo(want), b.version.HasUpdate() && !b.updatesOff && !b.failures.keys.hopeless(want.Key)
+	if gap == none || (gap == inEndpoints && !canUpdate && w.lingers && b.stillCarries(nearest, want)) {
 		nearest.reportExcuse(want)
 		return nil
 	}
 	if !b.failures.admit(want) {
 		return errResting
 	}
-	if gap == inEndpoints && b.version.HasUpdate() && !b.updatesOff {
+	if gap == inEndpoints && canUpdate {
 		if err := b.update(nearest, want); err != nil || !b.updatesOff {
 			return err
 		}
@@ -120,6 +117,32 @@ func (b *backend) write(w *wish, want hns.Balancer) error {
 		return err
 	}
 	return b.create(w, want, nearest)
+}
+
+// claim takes the load balancers that hold a wanted key, and returns the one to keep, if any.
+func (b *backend) claim(w *wish, want hns.Balancer) (nearest *balancer) {
+	all := b.held.balancers[want.Key]
+	for _, lb := range all {
+		if lb.ours, lb.kind = true, w.kind; nearest == nil || lb.gapTo(want) < nearest.gapTo(want) {
+			nearest = lb
+		}
+	}
+	// One of these may be the IPv6 NodePort, shown without its flag.
+	if len(all) > 1 && w.kind == nodePort && nearest.sent == nil {
+		return nil
+	}
+	return nearest
+}
+
+// stillCarries reports whether a load balancer may have connections to some of
+// the wanted endpoints, and lists none that has given way to another.
+func (b *backend) stillCarries(lb *balancer, want hns.Balancer) bool {
+	displaced := func(id hns.ID) bool {
+		e := b.held.endpoints[id]
+		return e != nil && e.ours && b.wanted.useOf(e.Addrs[0]) != 0 && b.chosen[e.Addrs[0]].id != id
+	}
+	wanted := func(id hns.ID) bool { return slices.Contains(want.Endpoints, id) }
+	return !lb.unsure && slices.ContainsFunc(lb.Endpoints, wanted) && !slices.ContainsFunc(lb.Endpoints, displaced)
 }
 
 // create takes the load balancer that was deleted to make room, if any.
@@ -168,6 +191,7 @@ func (b *backend) deleteOurs(key plan.Key, except *balancer) error {
 			return failed(deletes, key, cmp.Or(lb.kind, guessKind(lb.Balancer)), err)
 		}
 		b.held.removeBalancer(lb, b.stale.loose)
+		b.deleted.add(lb.ID)
 		delete(b.ipv6NodePorts, lb.ID)
 	}
 	return nil

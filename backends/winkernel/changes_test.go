@@ -1,6 +1,7 @@
 package winkernel
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"testing"
@@ -8,6 +9,8 @@ import (
 
 	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hns"
 	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hnssim"
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
 
 const (
@@ -145,5 +148,84 @@ func TestUnusedFamilyReadsNothing(t *testing.T) {
 		r.local("pod", "fd00::1:5")
 		r.change(newService("six", "fd00:96::1").on("@fd00::1:5"))
 		r.hasBalancers(webKey+" to 8080 [10.244.2.5]", "[fd00:96::1]:80/6 to 8080 [@fd00::1:5] flags=2")
+	})
+}
+
+func TestChangeIsWrittenThoughHNSHidesIt(t *testing.T) {
+	onBridge(t, newest, func(r *rig) {
+		r.Edit(func(s *hnssim.State) {
+			s.Shows = func(doc *hns.BalancerDoc) { doc.PortMappings[0].DistributionType = 0 }
+		})
+		s := web().on("10.244.2.5")
+		s.Affinity = time.Hour
+		r.start(s)
+		r.change(web().on("10.244.2.5"))
+		r.hasBalancers(webKey + " to 8080 [10.244.2.5]")
+	})
+}
+
+func TestRestartKeepsBothNodePortsThoughHNSHidesTheirFamily(t *testing.T) {
+	onBridge(t, newest, func(r *rig) {
+		r.Edit(func(s *hnssim.State) { s.Shows = func(doc *hns.BalancerDoc) { doc.Flags = 0 } })
+		r.local("pod", "10.244.1.5", "fd00::1:5")
+		s := newService("web", "10.96.0.1", "fd00:96::1").on("@10.244.1.5", "@fd00::1:5")
+		s.Ports[0].NodePort = 30080
+		r.start(s)
+		want := r.State().DescribeBalancers()
+		for range 8 { // whichever way their IDs sort
+			r.start()
+			r.wait(time.Minute)
+			r.hasBalancers(want...)
+		}
+	})
+}
+
+func TestEndpointThatHNSShowsOtherwiseIsKept(t *testing.T) {
+	onOverlay(t, func(r *rig) {
+		r.start(web().on("10.244.2.5"))
+		r.Edit(func(s *hnssim.State) {
+			for id, e := range s.Endpoints {
+				e.Policies = nil
+				s.Endpoints[id] = e
+			}
+		})
+		r.wait(time.Minute)
+		r.wrote()
+		r.setRoutes(hnssim.Route("10.244.2.0/24", "192.168.0.15"))
+		r.wait(time.Minute)
+		r.hasRemotes("10.96.0.1 "+hostMAC, "10.244.2.5 02-11-0a-f4-02-05 via=192.168.0.15")
+		r.Calls()
+		r.start()
+		r.wrote()
+	})
+}
+
+func TestFamilyThatWakesReadsAll(t *testing.T) {
+	onBridge(t, newest, func(r *rig) {
+		r.start()
+		doc := hnssim.Balancer("fd00:96::1", 80, r.local("pod", "fd00::1:5"))
+		doc.Flags = 2
+		r.AddBalancer(doc)
+		r.wait(time.Minute)
+		r.change(newService("six", "fd00:96::1").on("@fd00::1:5"))
+		r.wrote()
+	})
+}
+
+func TestStopEndsALongSync(t *testing.T) {
+	onBridge(t, newest, func(r *rig) {
+		r.start()
+		ctx, stop := context.WithCancel(r.Context())
+		defer stop()
+		r.Intercept(func(c hnssim.Call) hnssim.Outcome {
+			if c.Writes() {
+				stop()
+			}
+			return hnssim.Outcome{}
+		})
+		changes := r.planner.Apply(cluster.Changes{Services: statesOf(many(50)), Surroundings: r.around})
+		if _, err := r.lanes[0].Sync(ctx, proxy.Update{Plan: r.planner.Plan(), Changes: changes}); err == nil || len(r.writes()) != 1 {
+			t.Errorf("it went on, and gave %v", err)
+		}
 	})
 }

@@ -3,9 +3,7 @@ package winkernel
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
-	"slices"
 
 	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hns"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
@@ -89,7 +87,7 @@ func (b *backend) checkSourceVIP(nodeIPs []netip.Addr) proxy.Checked {
 			"the CNI has reserved none, so the proxy will ask HNS for an address that a pod may be given too; " + sourceVIPRemedy)}
 	}
 	line := proxy.Checked{Subject: fmt.Sprintf("source VIP %s, from the HNS endpoint %s", addr, e.Name)}
-	if e.Name == sourceVIPNames[0] && !e.Remote && slices.Contains(slices.Collect(maps.Values(b.macs)), e.MAC) {
+	if b.isImprovised(e) {
 		line.Err = errors.New("it has the host's MAC, as one that the proxy made itself does; make sure that the CNI gives that address to no pod")
 	}
 	return line

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"k8s.io/klog/v2"
+
 	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hns"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/config"
@@ -33,6 +35,9 @@ func (b *backend) removeAll() (err error) {
 	}
 	if err != nil && hns.FaultOf(err) != hns.NoNetwork {
 		return err
+	}
+	if err != nil && b.family == cluster.IPv4 {
+		klog.Warningf("There is no HNS network named %s, so only load balancers whose endpoints have gone are deleted; Get-HnsNetwork lists the names", b.settings.NetworkName)
 	}
 	if err := b.readBalancers(); err != nil {
 		return err

@@ -23,6 +23,8 @@ type wish struct {
 	traits  hns.Traits       // but for the source VIP
 	members []netip.AddrPort // all on one port; none for a health check
 
+	lingers bool // they serve no more, and are there for the sake of open connections
+
 	// peers holds the members of every frontend of the port, which share a source VIP.
 	peers [][]netip.AddrPort
 	// A health check is answered only while the frontend that it is behind is served.
@@ -67,7 +69,10 @@ func (d *demand) addPort(service cluster.Name, port *plan.Port) {
 	first := len(d.wishes)
 	for i := range port.Frontends {
 		f := &port.Frontends[i]
-		w := &wish{service: service, key: f.Key, kind: kinds[f.Kind], traits: traitsOf(port, f), members: membersOf(port, f)}
+		w := &wish{service: service, key: f.Key, kind: kinds[f.Kind], traits: traitsOf(port, f)}
+		if w.members = port.Endpoints(f.Routes[plan.FromOutside].Verdict); len(w.members) == 0 && f.Kind == plan.LoadBalancer {
+			w.members, w.lingers = port.Lingering, true
+		}
 		d.wishes = append(d.wishes, w)
 		if f.ProbePort != 0 {
 			d.wishes = append(d.wishes, w.addCheck(f.ProbePort))
@@ -85,13 +90,6 @@ func (d *demand) addPort(service cluster.Name, port *plan.Port) {
 	for _, e := range slices.Concat(peers...) {
 		d.uses[e.Addr()] |= member
 	}
-}
-
-func membersOf(port *plan.Port, f *plan.Frontend) []netip.AddrPort {
-	if list := port.Endpoints(f.Routes[plan.FromOutside].Verdict); len(list) > 0 || f.Kind != plan.LoadBalancer {
-		return list
-	}
-	return port.Lingering
 }
 
 func traitsOf(port *plan.Port, f *plan.Frontend) (t hns.Traits) {

@@ -27,6 +27,8 @@ type host struct {
 	updatesOff bool        // this version has failed to update a load balancer in place
 	// unswept holds the families whose next read claims the load balancers that are left over.
 	unswept set[cluster.Family]
+	// A load balancer that is back from the dead shows that HNS has restarted unseen.
+	deleted recent[hns.ID]
 	// Only a flag tells an IPv6 NodePort from an IPv4 one, and HNS may not give it back.
 	ipv6NodePorts set[hns.ID]
 }
@@ -41,6 +43,12 @@ func (h *host) driver() proxy.Driver {
 		Leave:        func(c *config.Config, _ string) error { return h.cleanup(c) },
 		Check:        h.check,
 	}
+}
+
+// suspectRestart is for when HNS may have come back with objects that had been deleted.
+func (h *host) suspectRestart() {
+	h.unswept.add(cluster.IPv4)
+	h.unswept.add(cluster.IPv6)
 }
 
 // open succeeds while HNS is down, as it may be early in a boot.

@@ -65,7 +65,8 @@ func (b *backend) existing(addr netip.Addr, u use) *endpoint {
 			return false
 		}
 		shape := b.remoteFor(addr, u)
-		return u.is(here) || (e.ours && (e.MAC != shape.MAC || (b.held.network.Overlay && e.Provider != shape.Provider)))
+		misled := b.held.network.Overlay && e.Provider.IsValid() && e.Provider != shape.Provider
+		return u.is(here) || (e.ours && (e.MAC != shape.MAC || misled))
 	})
 	if len(usable) == 0 {
 		return nil
@@ -101,18 +102,19 @@ func (b *backend) createRemote(addr netip.Addr, u use) (*endpoint, error) {
 	if b.failures.addrs.resting(addr) {
 		return nil, nil
 	}
-	made, err := b.hns.CreateEndpoint(b.held.network.ID, b.remoteFor(addr, u))
-	if hns.FaultOf(err) == hns.Down {
-		return nil, err
-	}
+	e := &endpoint{Endpoint: b.remoteFor(addr, u), ours: true, made: true, seen: b.held.looks}
+	shown, err := b.hns.CreateEndpoint(b.held.network.ID, e.Endpoint)
 	if err != nil {
-		b.failures.wantsLook = b.failures.wantsLook || !b.failures.addrs.has(addr)
+		first := !b.failures.addrs.has(addr)
+		b.failures.wantsLook = b.failures.wantsLook || first
 		klog.ErrorS(err, "Cannot create a remote HNS endpoint; its address gets no traffic", "address", addr, "retryIn", b.failures.addrs.fail(addr))
+		if first && hns.FaultOf(err) == hns.Down {
+			return nil, err
+		}
 		return nil, nil
 	}
 	delete(b.failures.addrs, addr)
-	e := &endpoint{Endpoint: made, ours: true, seen: b.held.looks}
-	e.Addrs = []netip.Addr{addr}
+	e.ID = shown.ID
 	b.held.addEndpoint(e, "")
 	if b.held.network.Overlay && !u.is(clusterIP) && !b.held.network.Provider(addr).IsValid() {
 		b.watch.restart() // it may be on a new node, whose route the CNI is about to add

@@ -166,3 +166,19 @@ func TestClusterIPEndpointLastsAsLongAsTheService(t *testing.T) {
 		r.hasRemotes()
 	})
 }
+
+func TestClusterIPEndpointIsClaimedByItsShape(t *testing.T) {
+	onOverlay(t, func(r *rig) {
+		r.remote("10.96.0.1", hostMAC, nodeIP)
+		r.remote("10.96.0.2", "00-15-5d-01-02-03", nodeIP)
+		other := newService("b", "10.96.0.2")
+		r.start(web(), other)
+		r.wrote()
+		r.fail("DeleteEndpoint", hnssim.GeneralFailure, -1)
+		r.change(web().deleted(), other.deleted())
+		r.wait(time.Minute)
+		r.Intercept(nil)
+		r.wait(time.Minute)
+		r.hasRemotes("10.96.0.2 00-15-5d-01-02-03 via=" + nodeIP)
+	})
+}

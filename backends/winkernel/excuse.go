@@ -10,6 +10,11 @@ import (
 // that for drift would cut its connections in every sync period, so no
 // difference is a reason to rewrite more than once.
 
+// has goes by what was sent, if that is known, as well as by what is shown.
+func (lb *balancer) has(want hns.Traits) bool {
+	return (lb.sent == nil || *lb.sent == want) && (lb.Traits == want || lb.excused == difference{want, lb.Traits})
+}
+
 // excuse is for a load balancer that has just been created, perhaps in place of another.
 func (lb *balancer) excuse(replaced *balancer) {
 	switch want := *lb.sent; {

@@ -209,3 +209,44 @@ func TestFailedListNeverMeansEmpty(t *testing.T) {
 		}
 	})
 }
+
+func TestFailedUpdateIsRetriedAndAtLastReplaced(t *testing.T) {
+	onBridge(t, newest, func(r *rig) {
+		r.start(web().on("10.244.2.5"))
+		r.fail("Modify", hnssim.BadParameter, 1)
+		r.change(web().on("10.244.2.5", "10.244.2.6"))
+		r.wait(time.Second)
+		r.wrote(modifyWeb)
+
+		r.fail("Modify", hnssim.BadParameter, -1)
+		r.change(web().on("10.244.2.7"))
+		r.wait(2 * time.Minute)
+		r.hasBalancers(webKey + " to 8080 [10.244.2.7]")
+	})
+}
+
+func TestCallThatLooksLikeAnOutageHoldsUpNoOther(t *testing.T) {
+	for _, call := range []string{createWeb, "CreateEndpoint 10.244.2.5"} {
+		onBridge(t, newest, func(r *rig) {
+			r.fail(call, 0x6be, -1)
+			r.start(web().on("10.244.2.5"), newService("b", "10.96.0.2").on("10.244.2.6"))
+			r.wait(5 * time.Second)
+			r.hasBalancers("10.96.0.2:80/6 to 8080 [10.244.2.6]")
+		})
+	}
+}
+
+func TestEndpointThatGoesBeforeItIsReadFailsNothing(t *testing.T) {
+	onBridge(t, newest, func(r *rig) {
+		r.start()
+		pod := r.local("pod", "10.244.1.5")
+		r.Intercept(func(c hnssim.Call) hnssim.Outcome {
+			if c.Subject == pod {
+				r.Remove(pod)
+			}
+			return hnssim.Outcome{}
+		})
+		r.change(web().on("10.244.2.5"))
+		r.hasBalancers(webKey + " to 8080 [10.244.2.5]")
+	})
+}

@@ -192,3 +192,20 @@ func TestHealthChecksAreForwarded(t *testing.T) {
 		r.hasTCPBalancers()
 	})
 }
+
+func TestLastPodsStopWithoutCuttingConnections(t *testing.T) {
+	onBridge(t, server2022, func(r *rig) {
+		s := web()
+		s.IngressIPs = addrs("198.51.100.1")
+		r.start(s.on("10.244.2.5 stopping", "10.244.2.6 draining"))
+		id := r.State().FindBalancer("198.51.100.1:80/6")
+		r.change(s.on("10.244.2.5 stopping", "10.244.2.6 stopping"))
+		r.wait(time.Minute)
+		r.change(s.on("10.244.2.6 stopping"))
+		if r.State().FindBalancer("198.51.100.1:80/6") != id {
+			t.Error("the load balancer was replaced")
+		}
+		r.change(s.on("10.244.2.7 stopping"))
+		r.hasBalancers("198.51.100.1:80/6 to 8080 [10.244.2.7] mapping=16")
+	})
+}

@@ -24,7 +24,8 @@ type held struct {
 type endpoint struct {
 	hns.Endpoint
 	ours bool
-	seen int // the look that found it
+	made bool // by this process, so it is as it was sent, however HNS shows it
+	seen int  // the look that found it
 }
 
 type balancer struct {

@@ -119,8 +119,12 @@ func (b *backend) readAllEndpoints() (err error) {
 	b.held.forgetEndpoints()
 	b.held.looks++
 	for _, e := range all {
-		if now, old := b.noteEndpoint(e), before[e.ID]; old != nil {
-			now.seen, now.ours = old.seen, now.ours || (old.ours && len(e.Addrs) == 1)
+		old := before[e.ID]
+		if old != nil && old.made {
+			e = old.Endpoint
+		}
+		if now := b.noteEndpoint(e); old != nil {
+			now.seen, now.made, now.ours = old.seen, old.made, now.ours || (old.ours && len(e.Addrs) == 1)
 		}
 	}
 	b.stale.addrs.addAll(maps.Keys(b.wanted.uses))

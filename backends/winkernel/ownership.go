@@ -96,6 +96,9 @@ func (b *backend) noteBalancer(lb *balancer) {
 	if b.ipv6NodePorts.has(lb.ID) {
 		lb.Key.Family = cluster.IPv6
 	}
+	if b.deleted.take(lb.ID) {
+		b.suspectRestart()
+	}
 	if lb.Traits == lb.excused.want {
 		lb.excused = difference{}
 	}

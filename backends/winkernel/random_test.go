@@ -15,6 +15,7 @@ import (
 	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hnssim"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/cluster/clustertest"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
 var seeds = flag.Uint64("seeds", 16, "how many random histories to try")
@@ -179,10 +180,26 @@ func (h *history) compare() {
 		maps.DeleteFunc(s.Endpoints, func(_ string, e hns.EndpointDoc) bool { return e.Flags != 0 })
 	})
 	fresh.start()
-	h.hasBalancers(fresh.State().DescribeBalancers()...)
-
-	// An endpoint may stay while a slice holds its address, though nothing would make it anew.
+	// An endpoint may stay while a slice holds its address, though nothing would
+	// make it anew. So may a load balancer that only terminating endpoints need.
 	want, held := fresh.State().DescribeRemotes(), h.residents()
+	balancers := fresh.State().DescribeBalancers()
+	for _, line := range got.DescribeBalancers() {
+		head, rest, _ := strings.Cut(line, " [")
+		members, tail, _ := strings.Cut(rest, "]")
+		i := slices.IndexFunc(balancers, func(other string) bool {
+			return strings.HasPrefix(other, head+" [") && strings.HasSuffix(other, "]"+tail)
+		})
+		if i >= 0 && h.lingers(strings.Fields(head)[0]) {
+			balancers[i] = line
+			for member := range strings.FieldsSeq(members) {
+				if addr, err := netip.ParseAddr(member); err == nil {
+					held[addr] = true
+				}
+			}
+		}
+	}
+	h.hasBalancers(balancers...)
 	for _, line := range got.DescribeRemotes() {
 		addr := netip.MustParseAddr(strings.Fields(line)[0])
 		if held[addr] && !slices.ContainsFunc(want, func(other string) bool { return strings.HasPrefix(other, addr.String()+" ") }) {
@@ -192,6 +209,17 @@ func (h *history) compare() {
 	if h.hasRemotes(want...); h.Failed() {
 		h.FailNow()
 	}
+}
+
+func (h *history) lingers(frontend string) bool {
+	for _, s := range h.planner.Plan().Services {
+		for port, f := range s.Frontends() {
+			if f.Kind == plan.LoadBalancer && len(port.Lingering) > 0 && frontend == fmt.Sprintf("%s/%d", netip.AddrPortFrom(f.Addr, f.Port), f.Protocol) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // residents holds the addresses that some slice has, and that none puts on this node.

@@ -146,3 +146,47 @@ func TestNetworkThatGoesAndComesBackDifferent(t *testing.T) {
 		})
 	}
 }
+
+func TestRestartOfHNSThatNoCallMeets(t *testing.T) {
+	onBridge(t, newest, func(r *rig) {
+		r.start(web().exposed().on("10.244.2.5"))
+		old := r.State()
+		r.change(web().deleted())
+		r.Edit(func(s *hnssim.State) { s.Restore(old) })
+		r.wait(30 * time.Second)
+		r.hasBalancers()
+		r.hasRemotes()
+	})
+}
+
+func TestFailedLookupDoesNotMakeABalancerOurs(t *testing.T) {
+	onBridge(t, newest, func(r *rig) {
+		nat := r.AddEndpoint(hnssim.Local(r.AddNetwork(hns.NetworkDoc{Name: "nat"}), "container", "172.17.0.2"))
+		r.AddBalancer(hnssim.Balancer("", 8443, nat))
+		r.fail("QueryEndpoint "+nat, hnssim.GeneralFailure, 1)
+		r.start()
+		r.wait(time.Minute)
+		r.hasBalancers("0.0.0.0:8443/6 to 8080 [@172.17.0.2]")
+	})
+}
+
+func TestBalancerOfSeveralPortsIsReplaced(t *testing.T) {
+	onBridge(t, newest, func(r *rig) {
+		doc := hnssim.Balancer("10.96.0.1", 80, r.local("pod", "10.244.1.5"))
+		doc.PortMappings = append(doc.PortMappings, hns.PortMapping{Protocol: 6, InternalPort: 1, ExternalPort: 1})
+		r.AddBalancer(doc)
+		r.start(web().on("@10.244.1.5"))
+		r.wrote(deleteWeb, createWeb)
+	})
+}
+
+func TestNewNetworkIsSwept(t *testing.T) {
+	onBridge(t, newest, func(r *rig) {
+		r.start()
+		r.AddBalancer(hnssim.Balancer("", 8443, r.local("pod", "10.244.1.5")))
+		r.Remove(r.network)
+		r.addNetwork("L2Bridge")
+		r.wait(30 * time.Second)
+		r.hasBalancers()
+	})
+}

@@ -31,6 +31,8 @@ func (r retries[K]) fail(k K) (pause time.Duration) {
 
 func (r retries[K]) has(k K) bool { return !r[k].at.IsZero() }
 
+func (r retries[K]) hopeless(k K) bool { return r[k].pause == longestPause }
+
 func (r retries[K]) resting(k K) bool { return time.Now().Before(r[k].at) }
 
 func (r retries[K]) due() (first time.Time) {

@@ -22,6 +22,24 @@ func (s set[T]) addAll(items iter.Seq[T]) {
 	}
 }
 
+// recent is a set that forgets all but its last few thousand items.
+type recent[T comparable] struct{ newer, older set[T] }
+
+func (r *recent[T]) add(item T) {
+	if r.newer == nil || len(r.newer) == 4096 {
+		r.newer, r.older = set[T]{}, r.newer
+	}
+	r.newer.add(item)
+}
+
+// take removes an item, and reports whether it was there.
+func (r *recent[T]) take(item T) bool {
+	found := r.newer.has(item) || r.older.has(item)
+	delete(r.newer, item)
+	delete(r.older, item)
+	return found
+}
+
 // drain handles the items in order, and then those that this has added.
 func drain[T comparable](ctx context.Context, s set[T], order func(a, b T) int, handle func(T) error) error {
 	for len(s) > 0 {

@@ -81,19 +81,27 @@ func (b *backend) checkOverlayNode() error {
 	return nil
 }
 
-// namedSourceVIP returns nil if there is no endpoint for it.
+// namedSourceVIP returns nil if there is no endpoint for it. A CNI's comes
+// before the proxy's own, however late it has come.
 func (b *backend) namedSourceVIP() (addr netip.Addr, holder *endpoint) {
-	for _, wanted := range sourceVIPNames {
-		for _, e := range b.held.named[wanted] {
-			if own := b.addrOf(e.Endpoint); own.IsValid() && (!addr.IsValid() || own.Less(addr)) {
-				addr, holder = own, e
+	best := 0
+	for rank, name := range sourceVIPNames {
+		for _, e := range b.held.named[name] {
+			own, rank := b.addrOf(e.Endpoint), rank
+			if b.isImprovised(e) {
+				rank = len(sourceVIPNames)
 			}
-		}
-		if addr.IsValid() {
-			break
+			if own.IsValid() && (holder == nil || rank < best || (rank == best && own.Less(addr))) {
+				addr, holder, best = own, e, rank
+			}
 		}
 	}
 	return addr, holder
+}
+
+// isImprovised recognises what createSourceVIP makes.
+func (b *backend) isImprovised(e *endpoint) bool {
+	return e.Name == sourceVIPNames[0] && !e.Remote && slices.Contains(slices.Collect(maps.Values(b.macs)), e.MAC)
 }
 
 func (b *backend) addrOf(e hns.Endpoint) netip.Addr {

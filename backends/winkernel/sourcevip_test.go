@@ -123,3 +123,25 @@ func TestOverlayNeedsThisNodesAddress(t *testing.T) {
 		})
 	}
 }
+
+func TestLateCNIReplacesAnImprovisedSourceVIP(t *testing.T) {
+	withoutSourceVIP(t, func(r *rig) {
+		r.start()
+		r.wait(15 * time.Second)
+		r.hasBalancers(webFrom + hnssim.PickedAddr)
+		r.AddEndpoint(hnssim.Remote(r.network, "Calico_ep", "10.244.1.255", "00-15-5d-01-02-03", nodeIP))
+		r.wait(30 * time.Second)
+		r.hasBalancers(webFrom + "10.244.1.255")
+	})
+}
+
+func TestNewNetworkGivesTheCNIItsTimeAgain(t *testing.T) {
+	withoutSourceVIP(t, func(r *rig) {
+		r.start()
+		r.wait(5 * time.Second)
+		r.Remove(r.network)
+		r.addNetwork("Overlay")
+		r.wait(9 * time.Second)
+		r.wrote()
+	})
+}

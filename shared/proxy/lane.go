@@ -34,6 +34,7 @@ type lane struct {
 	backlog  *backlog      // nil unless the last write failed
 	dropping dropCount
 
+	waiting    bool      // the backend waits for something that the other family may need too
 	complained time.Time // when a wait was last logged
 }
 
@@ -127,6 +128,7 @@ func (l *lane) fail(err error, again time.Duration, changes []plan.Change, trigg
 	case errors.As(err, new(CapabilityError)):
 		l.due = now
 	case again > 0:
+		l.waiting = true
 		if l.due = now.Add(again); now.Sub(l.complained) >= reminderPeriod {
 			l.complained = now
 			klog.ErrorS(err, "The kernel does not hold the wanted rules; waiting", "family", l.family)

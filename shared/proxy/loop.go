@@ -119,11 +119,28 @@ func (l *loop) sync(ctx context.Context, c cluster.Changes, triggers []source.Tr
 			return err
 		}
 	}
+	l.shareRecovery()
 	l.reportServices(update.Changes)
 	l.reportNode(update.Plan)
 	l.reportRelays()
 	l.retireOtherModes(ctx)
 	return nil
+}
+
+// shareRecovery calls every lane once one has ended a wait. An outage that only
+// one has met may have cost the others their rules too.
+func (l *loop) shareRecovery() {
+	for _, recovered := range l.lanes {
+		if !recovered.waiting || recovered.backlog != nil {
+			continue
+		}
+		recovered.waiting = false
+		for _, other := range l.lanes {
+			if other != recovered {
+				other.due = time.Now()
+			}
+		}
+	}
 }
 
 // nextDue delivers when some lane wants a call; it is nil if none does.

@@ -292,6 +292,7 @@ func TestBackendThatWaitsSetsThePause(t *testing.T) {
 		r.v4.answer(0, nil)
 		r.wait(5 * time.Second)
 		r.got(r.v4, "0s a:false>true full", "1s a:false>true full", "2s a:false>true full", "3s a:false>true full")
+		r.got(r.v6, "0s a:false>true full", "3s")
 		r.probe("/readyz", http.StatusOK)
 	})
 }

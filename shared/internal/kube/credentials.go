@@ -78,7 +78,7 @@ func fromKubeconfig(path, server string) (*rest.Config, error) {
 // anchored gives a drive to a file whose path starts with a slash. On Windows
 // client-go would otherwise look for it beside the kubeconfig.
 func anchored(path string) string {
-	if !strings.HasPrefix(path, "/") {
+	if filepath.IsAbs(path) || !strings.HasPrefix(path, "/") {
 		return path
 	}
 	found := textfile.Locate(path)

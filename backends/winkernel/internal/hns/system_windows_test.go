@@ -14,12 +14,15 @@ import (
 )
 
 // These tests hold what the backend believes against the host's own HNS. They
-// write only for addresses of 192.0.2.0/24, which no network uses, and remove
-// what they write. A proxy that runs on the node would delete their objects.
+// write for addresses that no network uses and for the node's port 49151, and
+// remove what they write. A proxy that runs on the node would delete their objects.
 
 var networkName = flag.String("network", os.Getenv("KUBE_NETWORK"), "the HNS network of the node's pods")
 
-const noSuchID = "00000000-0000-0000-0000-000000000001"
+const (
+	noSuchID = "00000000-0000-0000-0000-000000000001"
+	testName = "kube-proxy-test"
+)
 
 type node struct {
 	*testing.T
@@ -56,7 +59,7 @@ func (n node) faults(what string, err error, want Fault) {
 
 func (n node) remote(last byte) Endpoint {
 	n.Helper()
-	want := Endpoint{Name: "kube-proxy-test", Addrs: []netip.Addr{netip.AddrFrom4([4]byte{192, 0, 2, last})}, MAC: MAC{2, 0x12, 192, 0, 2, last}, Remote: true}
+	want := Endpoint{Name: testName, Addrs: []netip.Addr{netip.AddrFrom4([4]byte{192, 0, 2, last})}, MAC: MAC{2, 0x12, 192, 0, 2, last}, Remote: true}
 	if n.network.Overlay {
 		want.Provider = netip.MustParseAddr("192.0.2.254")
 	}
@@ -115,6 +118,8 @@ func TestBalancersComeBackAsWritten(t *testing.T) {
 		"UDP":      func(b *Balancer, _ Version) bool { b.Key.Protocol = cluster.UDP; return true },
 		"SCTP":     func(b *Balancer, _ Version) bool { b.Key.Protocol = cluster.SCTP; return true },
 		"external": func(b *Balancer, _ Version) bool { b.MappingFlags = VIPExternalIP; return true },
+		"source":   func(b *Balancer, _ Version) bool { b.SourceVIP = netip.MustParseAddr("192.0.2.1"); return true },
+		"NodePort": func(b *Balancer, _ Version) bool { asNodePort(b); return true },
 		"affinity": func(b *Balancer, v Version) bool { b.Distribution = BySourceIP; return v.HasAffinity() },
 		"direct": func(b *Balancer, v Version) bool {
 			b.Flags, b.MappingFlags = DirectReturn, VIPExternalIP|UseMux|PreserveDIP
@@ -129,6 +134,38 @@ func TestBalancersComeBackAsWritten(t *testing.T) {
 			}
 			n.balancer(want)
 		})
+	}
+}
+
+func asNodePort(b *Balancer) {
+	b.Key.Addr, b.Key.Port, b.MappingFlags = netip.Addr{}, 49151, LocalRoutedVIP|VIPExternalIP
+}
+
+func TestNodePortsOfBothFamiliesDifferByAFlag(t *testing.T) {
+	n := onNode(t)
+	if !n.version.HasDualStack() || n.network.Overlay {
+		t.Skip("this network carries one family")
+	}
+	six, err := n.CreateEndpoint(n.network.ID, Endpoint{Name: testName, Addrs: []netip.Addr{netip.MustParseAddr("2001:db8::1")}, MAC: MAC{2, 0x12, 0, 0, 0, 6}, Remote: true})
+	n.must(err)
+	t.Cleanup(func() { n.must(n.DeleteEndpoint(six.ID)) })
+	v4, v6 := n.request(n.remote(1)), n.request(six)
+	asNodePort(&v4)
+	asNodePort(&v6)
+	v6.Key.Family, v6.Flags = cluster.IPv6, IPv6
+	n.balancer(v4)
+	n.balancer(v6)
+}
+
+func TestOverlayPicksASourceVIP(t *testing.T) {
+	n := onNode(t)
+	if !n.network.Overlay {
+		t.Skip("only an overlay network needs one")
+	}
+	e, err := n.CreateEndpoint(n.network.ID, Endpoint{Name: testName, MAC: MAC{2, 0x12, 0, 0, 0, 1}})
+	n.must(err)
+	if n.must(n.DeleteEndpoint(e.ID)); len(e.Addrs) == 0 {
+		t.Error("an endpoint that asks for no address gets none")
 	}
 }
 
