@@ -94,7 +94,11 @@ func Tool(name string) (string, error) {
 // Await calls check until it returns nil, and otherwise gives its last error.
 // The limit is generous because it only bounds a failure.
 func Await(check func() error) error {
-	deadline := time.Now().Add(time.Minute)
+	limit := time.Minute
+	if InGuest() { // where Kubernetes' kube-proxy needs half of that to start on an idle machine
+		limit *= 5
+	}
+	deadline := time.Now().Add(limit)
 	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
 		if err := check(); err == nil || time.Now().After(deadline) {
 			return err
