@@ -82,19 +82,19 @@ func groups(endpoints []netip.AddrPort, level int) (all [1 << groupBits][]netip.
 // pick gives the first endpoint one packet in N, the second one in N-1 of the
 // rest, and so on. Only the last rule bears the label, which is large in the kernel.
 func (l *lists) pick(m xt.Match, label string, endpoints []netip.AddrPort) xt.Rules {
-	var rules strings.Builder
+	rules := make([]string, len(endpoints))
 	for i, endpoint := range endpoints {
 		turn := m.With(label)
 		if left := len(endpoints) - i; left > 1 {
 			turn = m.With(chance(1, left))
 		}
 		if l.sticky() {
-			rules.WriteString(string(turn.GoTo(l.endpointChain(endpoint))))
+			rules[i] = string(turn.GoTo(l.endpointChain(endpoint)))
 		} else {
-			rules.WriteString(string(turn.Jump(dnat(endpoint))))
+			rules[i] = string(turn.Jump(dnat(endpoint)))
 		}
 	}
-	return xt.Rules(rules.String())
+	return xt.Rules(strings.Join(rules, ""))
 }
 
 // chance is true for part in whole packets. The kernel counts in steps of 2^-31.

@@ -146,23 +146,22 @@ func (t *tree) unchain(n *branch) {
 }
 
 func (t *tree) rulesOf(n *branch) xt.Rules {
-	var text strings.Builder
-	t.gather(&text, n)
-	return xt.Rules(text.String())
+	return xt.Rules(strings.Join(t.gather(make([]string, 0, n.size), n), ""))
 }
 
 // gather links chains by goto, so that RETURN in an entry leaves the whole tree.
-func (t *tree) gather(text *strings.Builder, n *branch) {
+func (t *tree) gather(parts []string, n *branch) []string {
 	for _, e := range n.entries {
-		text.WriteString(string(e.rules))
+		parts = append(parts, string(e.rules))
 	}
 	for _, child := range n.children {
 		switch {
 		case child == nil:
 		case child.chain == "":
-			t.gather(text, child)
+			parts = t.gather(parts, child)
 		default:
-			text.WriteString(string(t.test(child.span).GoTo(child.chain)))
+			parts = append(parts, string(t.test(child.span).GoTo(child.chain)))
 		}
 	}
+	return parts
 }

@@ -33,6 +33,7 @@ type loop struct {
 	vet      func(Host) error
 	replaces []Driver
 	retired  chan struct{} // delivers when one of them has gone; nil until their removal starts
+	settled  bool          // every family has been written once
 	warned   []string      // what is known to be amiss with this node
 }
 
@@ -124,6 +125,10 @@ func (l *loop) sync(ctx context.Context, c cluster.Changes, triggers []source.Tr
 	l.reportNode(update.Plan)
 	l.reportRelays()
 	l.retireOtherModes(ctx)
+	if !l.settled && !slices.ContainsFunc(l.lanes, func(lane *lane) bool { return lane.network == nil }) {
+		l.settled = true
+		go settleMemory()
+	}
 	return nil
 }
 

@@ -53,8 +53,7 @@ func (t *Tools) Try(ctx context.Context, samples map[string]Rules) error {
 	for _, table := range slices.Sorted(maps.Keys(samples)) {
 		s.setChain(table, "KUBE-PROXY-TRIAL", samples[table])
 	}
-	s.end()
-	warnings, err := t.restore(ctx, s.text.Bytes(), "--test")
+	warnings, err := t.restore(ctx, s.text(), "--test")
 	// A test shows the kernel no rule. It does ask about each extension, but only
 	// warns of one that is missing.
 	if err == nil && strings.Contains(warnings, "missing kernel module") {

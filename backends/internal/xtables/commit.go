@@ -3,12 +3,10 @@
 package xtables
 
 import (
-	"bytes"
 	"context"
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -40,10 +38,10 @@ func (t *Tools) Commit(ctx context.Context, tables ...*Table) error {
 }
 
 func (t *Tools) apply(ctx context.Context, s *script) error {
-	if s.end(); s.text.Len() == 0 {
+	if len(s.transactions) == 0 {
 		return nil
 	}
-	_, err := t.restore(ctx, s.text.Bytes())
+	_, err := t.restore(ctx, s.text())
 	return err
 }
 
@@ -94,53 +92,3 @@ var canGrowSockets = sync.OnceValue(func() bool {
 	defer unix.Close(socket)
 	return unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_SNDBUFFORCE, 1<<20) == nil
 })
-
-// script is input for iptables-restore. It starts a new transaction when the
-// table changes or the limit is reached, but never within a chain.
-type script struct {
-	limit int
-	text  bytes.Buffer
-
-	// The open transaction.
-	table    string
-	lines    int
-	declared []string
-	body     bytes.Buffer
-}
-
-func (s *script) reserve(table string, lines int) {
-	if table != s.table || lines > s.limit-s.lines {
-		s.end()
-	}
-	s.table, s.lines = table, s.lines+lines
-}
-
-// setChain relies on a declaration making a chain, or emptying one that exists.
-func (s *script) setChain(table, name string, rules Rules) {
-	s.reserve(table, 1+rules.Count())
-	s.declared = append(s.declared, name)
-	for rule := range strings.Lines(string(rules)) {
-		s.body.WriteString("-A ")
-		s.body.WriteString(name)
-		s.body.WriteString(rule)
-	}
-}
-
-func (s *script) command(table, line string) {
-	s.reserve(table, 1)
-	s.body.WriteString(line)
-}
-
-func (s *script) end() {
-	if s.lines == 0 {
-		return
-	}
-	s.text.WriteString("*" + s.table + "\n")
-	for _, name := range s.declared {
-		s.text.WriteString(":" + name + " - [0:0]\n")
-	}
-	s.text.Write(s.body.Bytes())
-	s.text.WriteString("COMMIT\n")
-	s.lines, s.declared = 0, nil
-	s.body.Reset()
-}
