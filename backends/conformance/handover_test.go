@@ -128,6 +128,32 @@ func TestRestartDoesNotProlongTheDrainOfIPVS(t *testing.T) {
 	})
 }
 
+func TestReturnToIPVSDuringItsDrainLeavesNoRouteBehind(t *testing.T) {
+	only(t, ipvs)
+	inBothFamilies(t, func(w *world) {
+		w.changeTo(ipvs)
+		web := w.service("web").on(w.b1)
+		own := w.open(w.NodeA.Host, web.clusterIP(), cluster.TCP).staysWith(w.b1)
+		w.changeTo(w.successor())
+		w.weighs(web.clusterIP(), weights{w.b1: 0})
+		w.changeTo(ipvs)
+		w.weighs(web.clusterIP(), weights{w.b1: 1})
+		own.staysWith(w.b1)
+
+		// This is all that upstream does when a Service goes.
+		w.stop(w.NodeA, syscall.SIGKILL)
+		addr := testbed.Alone(web.clusterIP().Addr()).String()
+		w.must(w.onIPVSLink(func(link netlink.Link) error {
+			if alias := link.Attrs().Alias; alias != "" {
+				return fmt.Errorf("the link still says %q", alias)
+			}
+			parsed, err := netlink.ParseAddr(addr)
+			return errors.Join(err, netlink.AddrDel(link, parsed))
+		}))
+		w.lacks(w.routing, " "+addr)
+	})
+}
+
 func TestLoopbackStaysGuardedAfterAChangeFromNFTables(t *testing.T) {
 	only(t, iptables, ipvs)
 	w := newWorld(t, cluster.IPv4)

@@ -88,7 +88,7 @@ func (b *backend) repair(ctx context.Context, p *plan.Plan) error {
 		return err
 	}
 	// Not sooner, since the rules must masquerade what the node then sends.
-	if err := b.kernel.resume(b.state.sources); err != nil {
+	if err := b.state.resume(); err != nil {
 		return err
 	}
 	b.tools.RetireOtherVariant(ctx, chains.IPVS) // whose rules may use those sets

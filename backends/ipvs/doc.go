@@ -34,5 +34,6 @@
 //
 // When another mode starts, yield.go keeps the node's new connections off the
 // link's addresses, handover.go waits for those that IPVS carries, and
-// cleanup.go removes all that is left.
+// cleanup.go removes all that is left. If IPVS comes back before that, resume.go
+// takes the link back.
 package ipvs

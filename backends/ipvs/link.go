@@ -75,10 +75,14 @@ func (r *routing) bind(addr netip.Addr) error {
 }
 
 func (r *routing) unbind(addr netip.Addr) error {
+	return errors.Join(r.deleteAddr(addr), r.deleteRoute(r.standIn(addr, netip.Addr{})))
+}
+
+func (r *routing) deleteAddr(addr netip.Addr) error {
 	if err := r.handle.AddrDel(r.link, &netlink.Addr{IPNet: toNet(addr)}); err != nil && !errors.Is(err, unix.EADDRNOTAVAIL) {
 		return fmt.Errorf("cannot remove %s from %s: %w", addr, linkName, err)
 	}
-	return r.deleteRoute(r.standIn(addr, netip.Addr{}))
+	return nil
 }
 
 func addressFamily(family cluster.Family) int {

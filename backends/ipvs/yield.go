@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -100,32 +99,9 @@ func (r *routing) kernelRoute(addr netip.Addr) *netlink.Route {
 	return route
 }
 
-// standIn behaves as the kernel's route does if source is the zero value.
+// standIn matches any source, in a deletion, if source is the zero value.
 func (r *routing) standIn(addr, source netip.Addr) *netlink.Route {
 	route := r.kernelRoute(addr)
 	route.Protocol, route.Priority, route.Src = unix.RTPROT_STATIC, standInMetric, source.AsSlice()
 	return route
-}
-
-// resume is for a return to IPVS while it drains. The stand-ins stay, since IPv6
-// has no way to bring the kernel's routes back, but they lose their source: a
-// route goes when its source does. Those that must still be steered keep it.
-func (r *routing) resume(steered map[netip.Addr]time.Time) error {
-	filter := &netlink.Route{Table: unix.RT_TABLE_LOCAL, LinkIndex: r.link.Attrs().Index}
-	routes, err := r.handle.RouteListFiltered(addressFamily(r.family), filter, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_OIF)
-	if err != nil {
-		return fmt.Errorf("cannot list the routes of %s: %w", linkName, err)
-	}
-	for _, route := range routes {
-		if route.Priority != standInMetric || route.Src == nil || !steered[toAddr(route.Dst.IP)].IsZero() {
-			continue
-		}
-		if err := r.setRoute(r.standIn(toAddr(route.Dst.IP), netip.Addr{})); err != nil {
-			return err
-		}
-	}
-	if r.link.Attrs().Alias == "" {
-		return nil
-	}
-	return r.label("")
 }

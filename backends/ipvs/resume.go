@@ -1,0 +1,78 @@
+//go:build linux
+
+package ipvs
+
+import (
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// resume undoes what a drain has done to the link, for a return to IPVS. A
+// stand-in would outlive its address if Kubernetes' kube-proxy removed that.
+func (st *state) resume() error {
+	k := st.kernel
+	addrs, err := k.steered()
+	if err != nil {
+		return err
+	}
+	for _, addr := range addrs {
+		if _, needed := st.sources[addr]; needed {
+			continue
+		}
+		if st.holdings.inKernel(onLink.address(addr)) {
+			if err := k.restoreRoute(addr); err != nil {
+				return err
+			}
+		}
+		if err := k.deleteRoute(k.standIn(addr, netip.Addr{})); err != nil {
+			return err
+		}
+	}
+	if k.link.Attrs().Alias == "" {
+		return nil
+	}
+	return k.label("")
+}
+
+// steered lists the addresses that have a stand-in.
+func (r *routing) steered() (addrs []netip.Addr, _ error) {
+	filter := &netlink.Route{Table: unix.RT_TABLE_LOCAL, LinkIndex: r.link.Attrs().Index}
+	routes, err := r.handle.RouteListFiltered(addressFamily(r.family), filter, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_OIF)
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the routes of %s: %w", linkName, err)
+	}
+	for _, route := range routes {
+		if route.Priority == standInMetric {
+			addrs = append(addrs, toAddr(route.Dst.IP))
+		}
+	}
+	return addrs, nil
+}
+
+// restoreRoute gives an address the route that goes when it does. Only the kernel
+// can make that for IPv6, a moment after the address is added. The stand-in keeps
+// the address local meanwhile.
+func (r *routing) restoreRoute(addr netip.Addr) error {
+	if addr.Is4() {
+		route := r.kernelRoute(addr)
+		route.Src = addr.AsSlice()
+		return r.setRoute(route)
+	}
+	if err := r.deleteAddr(addr); err != nil {
+		return err
+	}
+	if err := r.bind(addr); err != nil {
+		return err
+	}
+	for pause := 50 * time.Microsecond; pause < time.Second; pause *= 2 {
+		if r.sourceFor(addr) == addr {
+			return nil
+		}
+		time.Sleep(pause)
+	}
+	return fmt.Errorf("the kernel has made no local route for %s on %s", addr, linkName)
+}
