@@ -57,6 +57,7 @@ func Find(r Request) Inventory {
 		}
 	}
 	f.findLoneConfigs()
+	f.refuseWrongKinds()
 	f.findServices()
 	f.refuseUseless()
 	return f.Inventory
@@ -93,8 +94,6 @@ func (f *finder) refuseUseless() {
 			meaning = "it is empty"
 		case formOf(t) == environmentFile || startsAssignment.MatchString(t.Content):
 			remedy = "if it holds a unit's environment, give the unit too; or give the proxy's arguments after --"
-		case formOf(t) == documents && strings.Contains(t.Content, "kubeproxy.config.k8s.io"):
-			meaning, remedy = "it has no kind", `add the line "kind: `+oldKind+`"`
 		}
 		f.Unreadable.Add(finding.WrongFile, t.At(0), meaning, remedy)
 	}

@@ -23,7 +23,7 @@ func (f *finder) findLoneConfigs() {
 		case f.isUsed(o.file) || o.mounted:
 		case o.kind == oldKind && slices.ContainsFunc(o.neighbours, isKubeadm):
 			f.kubeadm(o, o.ownText())
-		case o.kind == "ClusterConfiguration" && isKubeadm(o.Value) && !slices.ContainsFunc(o.neighbours, isOldConfig):
+		case o.kind == "ClusterConfiguration" && isKubeadm(o.Value) && !slices.ContainsFunc(o.neighbours, isMeantAsOld):
 			f.kubeadm(o, input.Starting(o.place(), oldHeader))
 		case o.kind == oldKind:
 			f.loneFile(o)
@@ -39,9 +39,7 @@ func (f *finder) findLoneConfigs() {
 
 func isOldConfig(doc document.Value) bool { return headerOf(doc, "kind") == oldKind }
 
-func isKubeadm(doc document.Value) bool {
-	return strings.HasPrefix(doc.Get("apiVersion").Text, "kubeadm.k8s.io/")
-}
+func isKubeadm(doc document.Value) bool { return groupOf(doc) == kubeadmGroup }
 
 // ownText blanks the lines of the other documents, so that each line keeps its number.
 func (o *object) ownText() input.Text {
@@ -77,12 +75,12 @@ func (f *finder) loneFile(o *object) {
 
 func (f *finder) loneConfigMap(o *object) {
 	for _, entry := range o.Get("data").Fields {
-		if !strings.Contains(entry.Value.Text, oldKind) {
+		if !strings.Contains(entry.Value.Text, oldKind) && !strings.Contains(entry.Value.Text, oldGroup) {
 			continue
 		}
 		// One that cannot be parsed is reported with the other findings.
 		if file, err := document.Parse([]byte(entry.Value.Text)); (err != nil && !strings.Contains(o.name, "proxy")) ||
-			(err == nil && !slices.ContainsFunc(file.Documents, isOldConfig)) {
+			(err == nil && !slices.ContainsFunc(file.Documents, isMeantAsOld)) {
 			continue
 		}
 		s := reading(o.String(), o.place(), o.file.Inner(entry.Value, entry.Name))

@@ -1,0 +1,68 @@
+package setup
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/document"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/finding"
+)
+
+const (
+	oldGroup     = "kubeproxy.config.k8s.io"
+	kubeadmGroup = "kubeadm.k8s.io"
+)
+
+// kindsByGroup lists all the kinds of each API group that is read.
+var kindsByGroup = map[string][]string{
+	oldGroup: {oldKind},
+	kubeadmGroup: {
+		"ClusterConfiguration", "ClusterStatus", "InitConfiguration", "JoinConfiguration", "MasterConfiguration",
+		"NodeConfiguration", "ResetConfiguration", "UpgradeConfiguration",
+	},
+	"apps": {"ControllerRevision", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"},
+	"v1": {
+		"Binding", "ComponentStatus", "Config", "ConfigMap", "Endpoints", "Event", "LimitRange", "List", "Namespace", "Node",
+		"PersistentVolume", "PersistentVolumeClaim", "Pod", "PodTemplate", "ReplicationController", "ResourceQuota", "Secret",
+		"Service", "ServiceAccount",
+	},
+}
+
+func groupOf(doc document.Value) string {
+	group, _, _ := strings.Cut(headerOf(doc, "apiVersion"), "/")
+	return group
+}
+
+// isMeantAsOld holds for the proxy's configuration, even if its kind is wrong.
+func isMeantAsOld(doc document.Value) bool {
+	return groupOf(doc) == oldGroup || strings.EqualFold(headerOf(doc, "kind"), oldKind)
+}
+
+// refuseWrongKinds keeps a slip in one word from hiding a part of the set-up.
+func (f *finder) refuseWrongKinds() {
+	for _, o := range f.objects {
+		kinds := kindsByGroup[groupOf(o.Value)]
+		if isMeantAsOld(o.Value) {
+			kinds = kindsByGroup[oldGroup]
+		}
+		if kinds == nil || slices.Contains(kinds, o.kind) || f.isUsed(o.file) || !o.matters() {
+			continue
+		}
+		meaning, remedy := fmt.Sprintf("there is no kind %.80q", o.kind), "correct it"
+		if o.kind == "" {
+			meaning, remedy = "it has no kind", "add one"
+		}
+		if i := slices.IndexFunc(kinds, func(kind string) bool { return len(kinds) == 1 || strings.EqualFold(kind, o.kind) }); i >= 0 {
+			remedy = fmt.Sprintf("give it the line %q", "kind: "+kinds[i])
+		}
+		f.Unreadable.Add(finding.WrongFile, o.file.At(max(o.Get("kind").Line, o.Line)), meaning, remedy)
+		f.useful[o.file.Name] = true
+	}
+}
+
+// matters tells what would be read from the other objects of a repository.
+func (o *object) matters() bool {
+	return isMeantAsOld(o.Value) || isKubeadm(o.Value) || aboutProxy.MatchString(o.name) ||
+		strings.EqualFold(o.kind, "Service") || len(o.Get("items").Items) > 0
+}
