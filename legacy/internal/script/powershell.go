@@ -79,10 +79,13 @@ func (ps *powerShell) statement(tokens []token) error {
 	if err := ps.scope.spend(ps.text, tokens[0].line, stepCost); err != nil {
 		return err
 	}
+	ps.forgetChanged(tokens)
 	switch first := strings.ToLower(tokens[0].text); {
 	case len(tokens) > 2 && (tokens[1].text == "=" || tokens[1].text == "+="):
 		ps.assign(tokens[0], tokens[1].text == "+=", tokens[2:])
 		return nil
+	case first == "." && len(tokens) > 1 && strings.Contains(strings.ToLower(tokens[1].text), ".ps1"):
+		return ps.command(tokens) // with the dot, since that script shares the variables
 	case first == "&" || first == ".":
 		return ps.command(tokens[1:])
 	case (first == "invoke-expression" || first == "iex") && len(tokens) > 1:
@@ -98,6 +101,24 @@ func (ps *powerShell) statement(tokens []token) error {
 		return nil // an expression, which runs nothing
 	}
 	return ps.command(tokens)
+}
+
+var (
+	changingCall = regexp.MustCompile(`(?i)\$([\w:]+)(?:\.(?:add|append|clear|insert|remove|set)\w*\(|\+\+$|--$)`)
+	element      = regexp.MustCompile(`^\$([\w:]+)[.\[]`)
+)
+
+// forgetChanged is for a value that is changed in place.
+func (ps *powerShell) forgetChanged(tokens []token) {
+	for i, t := range tokens {
+		match := changingCall.FindStringSubmatch(t.text)
+		if i+1 < len(tokens) && (tokens[i+1].text == "=" || tokens[i+1].text == "+=") {
+			match = element.FindStringSubmatch(t.text)
+		}
+		if match != nil {
+			ps.scope.Forget(ps.scope.powerShellName(match[1]))
+		}
+	}
 }
 
 func (ps *powerShell) assign(variable token, appends bool, expression []token) {

@@ -62,6 +62,7 @@ type shell struct {
 	scope     *Scope
 	visit     Visit
 	functions map[string]*syntax.Stmt
+	locals    *[]string // of the function that is being read
 	err       error
 }
 
@@ -84,7 +85,7 @@ func (sh *shell) statement(s *syntax.Stmt) {
 	case *syntax.CallExpr:
 		sh.call(c, s.Redirs)
 	case *syntax.DeclClause:
-		sh.assign(c.Args)
+		sh.declare(c)
 	case *syntax.FuncDecl:
 		if c.Name != nil {
 			sh.functions[c.Name.Value] = c.Body
@@ -103,6 +104,10 @@ func (sh *shell) compound(command syntax.Command) {
 	switch c := command.(type) {
 	case *syntax.Subshell:
 		sh.maybe(c.Stmts...)
+	case *syntax.TimeClause:
+		if c.Stmt != nil {
+			sh.statement(c.Stmt)
+		}
 	case *syntax.IfClause:
 		for ; c != nil; c = c.Else {
 			sh.maybe(slices.Concat(c.Cond, c.Then)...)
@@ -121,31 +126,6 @@ func (sh *shell) compound(command syntax.Command) {
 	}
 }
 
-func (sh *shell) assign(all []*syntax.Assign) {
-	for _, a := range all {
-		if a.Name == nil || a.Naked {
-			continue
-		}
-		name := a.Name.Value
-		var before []Word
-		known := a.Index == nil
-		if a.Append && known {
-			before, known = sh.scope.Get(name)
-		}
-		switch {
-		case !known:
-			sh.scope.Forget(name)
-		case a.Array != nil:
-			for _, element := range a.Array.Elems {
-				before = append(slices.Clip(before), sh.fields(element.Value)...)
-			}
-			sh.scope.Set(name, before...)
-		default:
-			sh.scope.Set(name, spaced(before, " ").At(sh.place(a)).Join(sh.value(a.Value)))
-		}
-	}
-}
-
 func (sh *shell) call(c *syntax.CallExpr, redirects []*syntax.Redirect) {
 	words := sh.fields(c.Args...)
 	if len(words) == 0 {
@@ -156,7 +136,7 @@ func (sh *shell) call(c *syntax.CallExpr, redirects []*syntax.Redirect) {
 	case sh.err != nil:
 	case sh.functions[name] != nil:
 		sh.function(name, words[1:])
-	case name == "read" || name == "unset":
+	case setsByName(words):
 		for _, w := range words[1:] {
 			sh.scope.Forget(w.String())
 		}
@@ -178,7 +158,7 @@ func (sh *shell) function(name string, args []Word) {
 	outer, known := sh.scope.Get(allArguments)
 	delete(sh.functions, name) // it may call itself
 	sh.scope.SetArguments(args)
-	sh.statement(body)
+	sh.withLocals(func() { sh.statement(body) })
 	sh.functions[name] = body
 	if sh.scope.forgetArguments(); known {
 		sh.scope.SetArguments(outer)

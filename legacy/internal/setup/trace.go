@@ -57,9 +57,9 @@ func (t *tracer) follow(c script.Command) error {
 		t.ran(c.Words[i])
 		return t.powerShell(args, c.Scope)
 	case (name == "." || name == "source") && len(args) > 0:
-		return t.source(args[0], c.Scope)
+		return t.source(args[0], c.Dialect, c.Scope)
 	case name == "eval":
-		return t.read(script.ReadShell, inlineText(args...), c.Scope, -1)
+		return t.eval(args, c.Scope)
 	default:
 		return t.file(c.Words[i], args, c.Scope)
 	}
@@ -162,13 +162,24 @@ func (t *tracer) script(path script.Word, args []script.Word, outer *script.Scop
 	return t.read(script.ReadShell, text, scope, -1)
 }
 
-func (t *tracer) source(path script.Word, scope *script.Scope) error {
+func (t *tracer) source(path script.Word, dialect script.Dialect, scope *script.Scope) error {
 	text, err := t.open(path)
 	if err != nil {
 		scope.ForgetAll()
 		return nil // what the file would have set is reported where it is used
 	}
+	if dialect == script.PowerShell {
+		return t.read(script.ReadPowerShell, text, scope, -1)
+	}
 	return t.read(script.ReadShell, text, scope, -1)
+}
+
+func (t *tracer) eval(args []script.Word, scope *script.Scope) error {
+	err := t.read(script.ReadShell, inlineText(args...), scope, -1)
+	if len(args) > 0 && args[0].Start() == "" { // such as a program's output, which may set anything
+		scope.ForgetAll()
+	}
+	return err
 }
 
 type reader func(input.Text, *script.Scope, script.Visit) error
