@@ -110,13 +110,16 @@ func TestInputs(t *testing.T) {
 			code: exitTrouble, says: []string{`"kind: DaemonSet"`}},
 		"the kinds of others": {files: files{"a.yaml": ipvsFile, "Chart.yaml": "apiVersion: v1\nname: kube-proxy\n",
 			"b.yaml": "{apiVersion: v1, kind: ServiceAccount, metadata: {name: kube-proxy}}\n---\n{apiVersion: v1, kind: pod, metadata: {name: web}}"}, says: []string{"0 errors"}},
-		"a variable that eval may set": {files: files{"a.sh": `M=ipvs; eval "$(cat f)"; kube-proxy --proxy-mode=$M`}, code: exitFindings, says: []string{"$M cannot be worked out"}},
-		"a dot-sourced script":         {files: files{"a.ps1": "$v = 1\n. $PSScriptRoot\\vars.ps1\nkube-proxy.exe --v=$v\n", "vars.ps1": "$v = 3\n"}, says: []string{"verbosity: 3"}},
-		"broken YAML":                  {files: files{"a.yaml": oldHeader + "ipvs:\n\tscheduler: rr\n"}, code: exitTrouble, says: []string{"a.yaml:4", "indented with a tab"}},
-		"a template":                   {files: files{"a.yaml": "kind: DaemonSet\nname: kube-proxy\n{{- if .x }}\n"}, code: exitTrouble, says: []string{"if it is a template"}},
-		"nothing of ours":              {files: files{"a.yaml": "a: b\n"}, code: exitTrouble, says: []string{"nothing in the input starts or configures a proxy"}},
-		"a useless file":               {files: files{"a.yaml": oldHeader, "b": ""}, args: []string{"a.yaml", "b"}, code: exitTrouble, says: []string{"[wrong-file] b it is empty"}},
-		"a file that isn't":            {args: []string{"none.yaml"}, code: exitTrouble, says: []string{"none.yaml cannot be read"}},
+		"a variable that eval may set":  {files: files{"a.sh": `M=ipvs; eval "$(cat f)"; kube-proxy --proxy-mode=$M`}, code: exitFindings, says: []string{"$M cannot be worked out"}},
+		"a dot-sourced script":          {files: files{"a.ps1": "$v = 1\n. $PSScriptRoot\\vars.ps1\nkube-proxy.exe --v=$v\n", "vars.ps1": "$v = 3\n"}, says: []string{"verbosity: 3"}},
+		"a specifier in a unit's shell": {files: files{"p.service": "[Service]\nExecStart=/bin/sh -c 'kube-proxy --kubeconfig=%h/k'\n"}, says: []string{`"--kubeconfig=%h/k"`, "!kubeconfig: "}},
+		"a container's arguments, pasted": {args: []string{"--env=M=ipvs", "--", "--proxy-mode=$(M)", "--hostname-override=$(NODE_NAME)"},
+			says: []string{"from ipvs mode", `"--node-name=$(NODE_NAME)"`}},
+		"broken YAML":       {files: files{"a.yaml": oldHeader + "ipvs:\n\tscheduler: rr\n"}, code: exitTrouble, says: []string{"a.yaml:4", "indented with a tab"}},
+		"a template":        {files: files{"a.yaml": "kind: DaemonSet\nname: kube-proxy\n{{- if .x }}\n"}, code: exitTrouble, says: []string{"if it is a template"}},
+		"nothing of ours":   {files: files{"a.yaml": "a: b\n"}, code: exitTrouble, says: []string{"nothing in the input starts or configures a proxy"}},
+		"a useless file":    {files: files{"a.yaml": oldHeader, "b": ""}, args: []string{"a.yaml", "b"}, code: exitTrouble, says: []string{"[wrong-file] b it is empty"}},
+		"a file that isn't": {args: []string{"none.yaml"}, code: exitTrouble, says: []string{"none.yaml cannot be read"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Chdir(write(t, c.files))

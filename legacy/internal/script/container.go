@@ -30,6 +30,14 @@ func Expand(source string, scope *Scope) Expansion {
 	return Expansion{b.word(), append(offsets, len(source))}
 }
 
+// Pasted reads an argument that may have been copied from a container, with its $(NAME).
+func Pasted(arg string, scope *Scope) Word {
+	if containerReference.MatchString(arg) {
+		return Expand(arg, scope).Word
+	}
+	return Literal(arg)
+}
+
 // maxName bounds the search for the end of a reference.
 const maxName = 256
 

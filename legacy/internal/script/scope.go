@@ -24,6 +24,8 @@ type Scope struct {
 	values   map[string][]Word // more than one word is an array
 	assigned []string          // in order, so that a branch can forget its own
 	work     *int
+
+	specifiers bool // the script is part of a unit, so systemd replaces %H and its kind in it
 }
 
 // NewScope takes the values that the operator vouches for, which win over all others.
@@ -35,6 +37,13 @@ func NewScope(given map[string]string) *Scope {
 func (s *Scope) Child() *Scope {
 	*s.work += len(s.values)
 	return &Scope{given: s.given, values: maps.Clone(s.values), work: s.work}
+}
+
+// Inline returns the scope of a shell that is given its script as an argument.
+func (s *Scope) Inline(script Word) *Scope {
+	child := s.Child()
+	child.specifiers = slices.ContainsFunc(script.Unknowns(), func(u string) bool { return strings.HasPrefix(u, "%") })
+	return child
 }
 
 // Set gives a variable a value.

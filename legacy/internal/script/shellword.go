@@ -25,12 +25,34 @@ func (sh *shell) fields(words ...*syntax.Word) []Word {
 			continue
 		}
 		s.place = sh.place(w)
-		for _, part := range w.Parts {
+		for _, part := range sh.home(&s, w) {
 			sh.expand(&s, part, false)
 		}
 		s.end()
 	}
+	if sh.scope.specifiers {
+		for i, w := range s.words {
+			s.words[i] = withSpecifiers(w)
+		}
+	}
 	return s.words
+}
+
+// home expands a leading "~/", and returns the rest of the word.
+func (sh *shell) home(s *splitter, w *syntax.Word) []syntax.WordPart {
+	if len(w.Parts) == 0 {
+		return nil
+	}
+	first, ok := w.Parts[0].(*syntax.Lit)
+	if !ok || !strings.HasPrefix(first.Value, "~/") {
+		return w.Parts
+	}
+	home, known := sh.scope.scalar("HOME")
+	if !known {
+		home = Unknown("$HOME")
+	}
+	s.add(home)
+	return append([]syntax.WordPart{&syntax.Lit{Value: first.Value[1:]}}, w.Parts[1:]...)
 }
 
 // value expands a word where it is not split, as in an assignment.
@@ -39,7 +61,7 @@ func (sh *shell) value(w *syntax.Word) Word {
 		return Word{}
 	}
 	s := splitter{builder: builder{place: sh.place(w)}}
-	for _, part := range w.Parts {
+	for _, part := range sh.home(&s, w) {
 		if literal, ok := part.(*syntax.Lit); ok {
 			s.text(bareEscape.ReplaceAllString(literal.Value, "$1"))
 		} else {

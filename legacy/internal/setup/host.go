@@ -77,15 +77,16 @@ func (f *finder) addCalls(all []traced, from input.Text, what string, system Sys
 
 func (f *finder) commandLine(args []string) {
 	from := input.Text{Name: "the command line", Origin: input.Streamed}
+	scope := script.NewScope(f.variables)
 	var words []script.Word
 	if strings.HasPrefix(args[0], "-") {
 		words = append(words, script.Literal(proxyName).At(from.At(0)))
 	}
 	for _, arg := range args {
-		words = append(words, script.Literal(arg).At(from.At(0)))
+		words = append(words, script.Pasted(arg, scope).At(from.At(0)))
 	}
 	t := f.hostTracer(from)
-	if err := t.follow(script.Command{Words: words, Scope: script.NewScope(f.variables)}); err != nil {
+	if err := t.follow(script.Command{Words: words, Scope: scope}); err != nil {
 		f.refuse(from, err)
 	} else if len(f.addCalls(t.calls, from, "", AnySystem)) == 0 {
 		f.Unreadable.Add(finding.BadArgument, from.At(0), "what follows -- does not start a proxy", "give kube-proxy's flags, with or without its name")

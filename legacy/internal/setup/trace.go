@@ -101,7 +101,7 @@ func (t *tracer) shell(c script.Command, first int) error {
 				i++ // the name of an option
 			}
 		case inline:
-			scope := c.Scope.Child()
+			scope := c.Scope.Inline(c.Words[i])
 			scope.SetArguments(c.Words[min(i+2, len(c.Words)):]) // the first is $0
 			return t.read(script.ReadShell, inlineText(c.Words[i]), scope, i)
 		default:
