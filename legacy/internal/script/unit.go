@@ -11,7 +11,7 @@ import (
 type Unit struct {
 	Commands         []Word // of ExecStartPre and ExecStart, each still one line
 	Environment      []Word // likewise
-	EnvironmentFiles []Word // without the dash that makes one optional
+	EnvironmentFiles []Word // with the dash that makes one optional
 }
 
 // ReadUnit reads a unit's file, followed by those of its drop-ins.
@@ -30,8 +30,6 @@ func ReadUnit(scope *Scope, texts ...input.Text) (Unit, error) {
 			case section != "[Service]":
 			case value == "":
 				delete(lists, key)
-			case key == "EnvironmentFile":
-				lists[key] = append(lists[key], Literal(strings.TrimPrefix(value, "-")).At(line.Place))
 			default:
 				lists[key] = append(lists[key], Literal(value).At(line.Place))
 			}

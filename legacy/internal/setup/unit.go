@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/kubeproxy/kube-proxy/legacy/internal/finding"
 	"github.com/kubeproxy/kube-proxy/legacy/internal/input"
@@ -27,14 +28,30 @@ func (f *finder) unit(text input.Text, t *tracer, scope *script.Scope) (missing 
 		return nil, err
 	}
 	for _, path := range unit.EnvironmentFiles {
-		file, absent := t.open(path)
+		name, optional := strings.CutPrefix(path.String(), "-")
+		file, absent := t.open(script.Literal(name))
+		if absent != nil && !optional { // the node has it, and it overrides what came before
+			scope.ForgetAll()
+		}
 		if absent != nil {
 			missing.Add(finding.PartialView, path.Place, fmt.Sprintf("%v, so the variables that it sets are not known", absent), "give it too, if the node has it")
 		} else if err := script.ReadEnvironmentFile(file, scope); err != nil {
 			return nil, err
 		}
 	}
-	return missing, unit.Visit(scope, len(missing) == 0, t.follow)
+	strays := f.strayDropIns(text)
+	return append(missing, strays...), unit.Visit(scope, len(missing)+len(strays) == 0, t.follow)
+}
+
+// strayDropIns reports those that were copied beside a unit. Only its folder says whose a drop-in is.
+func (f *finder) strayDropIns(unit input.Text) (strays finding.List) {
+	folder := filepath.Base(unit.Name) + ".d"
+	for _, t := range f.texts {
+		if filepath.Ext(t.Name) == ".conf" && filepath.Ext(unit.Name) == ".service" && filepath.Dir(t.Name) == filepath.Dir(unit.Name) && formOf(t) == unitFile {
+			strays.Add(finding.PartialView, t.At(0), "this drop-in is in no unit's folder, so it was not applied", "if it is the proxy's, move it into "+folder)
+		}
+	}
+	return strays
 }
 
 var packagedUnits = regexp.MustCompile(`(^|/)(?:usr/(?:local/)?)?lib/systemd/system/`)
