@@ -1,20 +1,28 @@
 package setup
 
 import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/kubeproxy/kube-proxy/legacy/internal/document"
 	"github.com/kubeproxy/kube-proxy/legacy/internal/finding"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/input"
 	"github.com/kubeproxy/kube-proxy/legacy/internal/script"
 )
 
 // distroKey is how k3s and RKE2 take the proxy's flags, as a key and as a flag.
 const distroKey = "kube-proxy-arg"
 
+const distroFile = "config.yaml"
+
 // dashed makes a flag of an entry, which need not have its dashes.
 func dashed(entry script.Word) script.Word {
-	if strings.HasPrefix(entry.Start(), "--") {
-		return entry
+	for strings.HasPrefix(entry.Start(), "-") {
+		_, entry, _ = entry.Cut("-")
 	}
 	return script.Literal("--").At(entry.Place).Join(entry)
 }
@@ -35,26 +43,76 @@ func proxyArgsOf(args []script.Word) (flags []script.Word) {
 
 // distroConfig reads that one key of a config.yaml. The others may hold the cluster's token.
 func (f *finder) distroConfig(o *object) {
+	layers := f.distroLayers(o)
 	var words []script.Word
-	for _, field := range o.Fields {
-		if strings.TrimSuffix(field.Name, "+") != distroKey {
-			continue
-		}
-		if words == nil {
-			words = append(words, script.Literal(proxyName).At(o.file.At(field.Line)))
-		}
-		for _, entry := range append([]document.Value{field.Value}, field.Value.Items...) {
-			if entry.Text != "" {
-				words = append(words, dashed(script.Literal(entry.Text).At(o.file.At(entry.Line))))
+	from := o.file
+	for _, layer := range layers {
+		for _, field := range layer.Fields {
+			if field.Name == distroKey || (field.Name == distroKey+"+" && words == nil) {
+				from, words = layer.file, []script.Word{script.Literal(proxyName).At(layer.file.At(field.Line))}
+			}
+			if strings.TrimSuffix(field.Name, "+") == distroKey {
+				words = append(words, layer.flagsIn(field.Value)...)
 			}
 		}
 	}
 	if words == nil {
 		return
 	}
-	t := f.hostTracer(o.file)
+	if len(layers) > 1 { // so that each does not give the set-up again
+		for _, layer := range layers {
+			f.used[layer.file.Name] = true
+		}
+	}
+	t := f.hostTracer(from)
 	t.record(script.Command{Words: words, Scope: script.NewScope(nil)}, 0, words[1:], "k3s or RKE2")
-	f.addCalls(t.calls, o.file, "k3s or RKE2 file", AnySystem)
+	f.addCalls(t.calls, from, "k3s or RKE2 file", AnySystem)
+}
+
+func (o *object) flagsIn(v document.Value) (flags []script.Word) {
+	for _, entry := range append([]document.Value{v}, v.Items...) {
+		if entry.Text != "" {
+			flags = append(flags, dashed(script.Literal(entry.Text).At(o.file.At(entry.Line))))
+		}
+	}
+	return flags
+}
+
+// distroLayers returns config.yaml and then the files of config.yaml.d, if o is one of them.
+func (f *finder) distroLayers(o *object) (layers []*object) {
+	main := filepath.Clean(o.file.Name)
+	if dir := filepath.Dir(main); filepath.Base(dir) == distroFile+".d" {
+		main = strings.TrimSuffix(dir, ".d")
+	}
+	entries, _ := os.ReadDir(main + ".d") // most have none
+	if !o.file.OnDisk() || filepath.Base(main) != distroFile || len(entries) == 0 {
+		return []*object{o}
+	}
+	paths := []string{main}
+	for _, entry := range entries {
+		if extension := filepath.Ext(entry.Name()); extension == ".yaml" || extension == ".yml" {
+			paths = append(paths, filepath.Join(main+".d", entry.Name()))
+		}
+	}
+	for _, path := range paths {
+		layers = append(layers, f.distroLayer(path, o.file)...)
+	}
+	return layers
+}
+
+func (f *finder) distroLayer(path string, beside input.Text) []*object {
+	text, err := input.Find(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	file, broken := document.ParseObjects([]byte(text.Content))
+	if err = cmp.Or(err, broken); err != nil && strings.Contains(beside.Content+text.Content, distroKey) && !f.useful[path] {
+		f.refuse(text, err)
+	}
+	if len(file.Documents) == 0 {
+		return nil
+	}
+	return []*object{{Value: file.Documents[0], file: text}}
 }
 
 func (s *Setup) startedBy(distro string) {
