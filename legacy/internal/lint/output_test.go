@@ -115,6 +115,7 @@ func TestCredentialsAreNeverPrinted(t *testing.T) {
 		daemonSet(container(`command: [kube-proxy], env: [{name: API_TOKEN, value: hush}]`)),
 		daemonSet(container(`command: [kube-proxy, "--master=https://me:hush@$(HOST)"]`)),
 		"kube-proxy --master=https://me:hush@192.0.2.1", "kube-proxy --master https://me:hush@192.0.2.1 https://me:hush@192.0.2.1",
+		`kube-proxy --hostname-override=$(get -u me:hush -H "X-Token: hush" -H 'Authorization: Basic hush' --password hush)`,
 		"kube-proxy --token=hush", "kube-proxy --token hush", "kube-proxy token=hush", "token: hush\nkube-proxy-arg: [v=1]",
 	} {
 		for _, flag := range []string{"--format=text", "--format=json", "--format=sarif", "--print=config", "--print=manifest"} {
@@ -128,6 +129,11 @@ func TestCredentialsAreNeverPrinted(t *testing.T) {
 	if info, err := os.Stat(filepath.Join(out, "manifest.yaml")); err != nil || (runtime.GOOS != "windows" && info.Mode().Perm() != 0o600) {
 		t.Errorf("got %v, %v", info, err)
 	}
+}
+
+func TestReferencesToCredentialsStayInTheCommand(t *testing.T) {
+	const name = `$(get -H "Authorization: Bearer $TOKEN" -H "X-Token: ${TOKEN}" --token=$(cat f))`
+	expect(t, run(t, "kube-proxy --hostname-override="+name, "-").stdout, "--node-name="+name)
 }
 
 func TestInputStaysText(t *testing.T) {

@@ -15,11 +15,30 @@ var (
 	userInfo = regexp.MustCompile(`(://)[^/\s"]+@`)
 	assigned = regexp.MustCompile(`(?i)(` + names + `=|bearer\s+)[^\s"]+`)
 	named    = regexp.MustCompile(`(?i)` + names + `$`)
+
+	// Within a command substitution, a credential may also be a header or an argument of its own.
+	substitution = regexp.MustCompile("(?:\\$\\(|`).*")
+	passed       = regexp.MustCompile(`(?i)(\s-[\w-]*` + names + `\s+["']?|` + names + `:\s+|authorization:\s+\w+\s+|\s(?:-u|--user)[\s=]+["']?[^\s:]+:)[^\s"')]+`)
+
+	// A reference shows nothing, and the new command would not work without it.
+	reference = regexp.MustCompile(`^\$(?:\(|\{?[A-Z_][A-Z0-9_]*\}?[')]*$)`)
 )
 
 // Hide replaces the user and password of a URL, and the value given to a token or a password.
 func Hide(text string) string {
-	return assigned.ReplaceAllString(userInfo.ReplaceAllString(text, "${1}xxxxx@"), "${1}xxxxx")
+	text = hideValues(assigned, userInfo.ReplaceAllString(text, "${1}xxxxx@"))
+	return substitution.ReplaceAllStringFunc(text, func(command string) string { return hideValues(passed, command) })
+}
+
+// hideValues replaces what follows the pattern's first group.
+func hideValues(pattern *regexp.Regexp, text string) string {
+	return pattern.ReplaceAllStringFunc(text, func(match string) string {
+		lead := pattern.FindStringSubmatch(match)[1]
+		if reference.MatchString(match[len(lead):]) {
+			return match
+		}
+		return lead + "xxxxx"
+	})
 }
 
 // WithoutUser returns a URL without its user and password.
