@@ -54,10 +54,16 @@ func (r *request) save(found *report.Report) error {
 	if r.out == "" {
 		return nil
 	}
-	var taken []string
+	var old []*report.Setup // the input may hold the results of an earlier run too
 	for i := range found.Setups {
-		s, dir := &found.Setups[i], r.out
-		if len(found.Setups) > 1 {
+		if s := &found.Setups[i]; s.New != nil || s.Findings.Err() != nil {
+			old = append(old, s)
+		}
+	}
+	var taken []string
+	for i, s := range old {
+		dir := r.out
+		if len(old) > 1 {
 			taken = append(taken, folderName(s.Name, taken))
 			dir = filepath.Join(dir, taken[i])
 		}
@@ -116,7 +122,12 @@ func (r *request) replace(path string, text []byte, mode fs.FileMode) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
-	return os.WriteFile(path, text, mode)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode) // which follows no link
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(text)
+	return errors.Join(err, file.Close())
 }
 
 func isSameFile(path string) func(other string) bool {

@@ -78,6 +78,25 @@ func TestOutNeverReplacesTheInput(t *testing.T) {
 	}
 }
 
+func TestOutWithinTheInputIsRenewed(t *testing.T) {
+	dir := write(t, files{"old.yaml": oldHeader})
+	for _, to := range []string{"ipvs", "iptables"} {
+		run(t, "", dir, "--out", filepath.Join(dir, "new"), "--to", to)
+	}
+	expect(t, read(t, dir, "new", "config.yaml"), "IPTablesConfiguration")
+}
+
+func TestOutFollowsNoLink(t *testing.T) {
+	out := t.TempDir()
+	if err := os.Symlink("elsewhere", filepath.Join(out, "config.yaml")); err != nil {
+		t.Skip(err)
+	}
+	o := run(t, oldHeader, "-", "--out", out)
+	if _, err := os.Stat(filepath.Join(out, "elsewhere")); err == nil || o.code != exitTrouble {
+		t.Errorf("got %+v", o)
+	}
+}
+
 func TestManifests(t *testing.T) {
 	for name, c := range map[string]struct {
 		spec string
