@@ -232,3 +232,8 @@ func FuzzCommandLine(f *testing.F) {
 		}
 	})
 }
+
+func TestProxyUnderAnotherRootGetsFlags(t *testing.T) {
+	o := run(t, daemonSet(container(`command: [chroot, /host, sh, -c, "kube-proxy -v=1"]`)), "-", "--print=manifest")
+	expect(t, o.stdout, "--v=1", "!--config", "!ConfigMap")
+}

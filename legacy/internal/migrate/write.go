@@ -39,9 +39,9 @@ func (a *assessment) write() *New {
 
 // configPath is empty where the settings must all be flags. A static Pod cannot
 // mount a ConfigMap, where a Windows container finds its mounts depends on its
-// runtime, and an edit by hand is easier without one.
+// runtime, an edit by hand is easier without one, and chroot or its kind hides it.
 func (a *assessment) configPath() string {
-	if w := a.setup.Workload; w != nil && (w.Kind == "Pod" || a.To == WinKernel || w.Fixed != "") {
+	if w := a.setup.Workload; a.call.Rerooted || (w != nil && (w.Kind == "Pod" || a.To == WinKernel || w.Fixed != "")) {
 		return ""
 	}
 	return a.To.configPath()
@@ -115,7 +115,7 @@ func (a *assessment) initArguments(call setup.Call, n *New) ([]script.Word, erro
 		return nil, err
 	}
 	text, err := d.file()
-	if settingsOf(text) != settingsOf(n.Config) {
+	if call.Rerooted || settingsOf(text) != settingsOf(n.Config) {
 		return step.newArguments(d, ""), err
 	}
 	return step.newArguments(d, n.ConfigPath), err

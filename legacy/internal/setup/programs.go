@@ -27,6 +27,8 @@ var (
 		"kube-log-runner": 0, "nice": 0, "nohup": 0, "nsenter": 0, "setsid": 0, "stdbuf": 0, "sudo": 0, "tini": 0,
 		"chroot": 1, "flock": 1, "taskset": 1, "timeout": 1, "docker": 2, "nerdctl": 2, "podman": 2,
 	}
+	// rerooting lists the wrappers whose command may see other files.
+	rerooting = []string{"chroot", "docker", "nerdctl", "nsenter", "podman"}
 	// takeAName lists the flags of wrappers whose value could pass for a program or an operand.
 	takeAName = []string{"--log-file", "-log-file", "--name", "-u", "-v", "--volume", "-e", "--env", "--net", "--network"}
 )

@@ -54,6 +54,8 @@ type Call struct {
 	Network, NodeName *script.Word
 
 	Site *Site // nil unless a container's command line can be rewritten
+
+	Rerooted bool // a wrapper gives it another file system than its caller has
 }
 
 // Kubeadm holds what kubeadm adds to a KubeProxyConfiguration, or knows beside it.

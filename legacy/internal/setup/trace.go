@@ -17,6 +17,7 @@ type tracer struct {
 	calls    []traced
 	programs []string // every other one that is run
 	inline   []int    // for each script that is being read, its index among the words of its shell, or -1
+	rerooted bool
 }
 
 // traced is a call, and how it was reached.
@@ -36,8 +37,10 @@ const (
 
 func (t *tracer) follow(c script.Command) error {
 	programs := unwrap(c.Words)
+	defer func(outer bool) { t.rerooted = outer }(t.rerooted)
 	for _, wrapper := range programs[:len(programs)-1] {
 		t.ran(c.Words[wrapper])
+		t.rerooted = t.rerooted || slices.Contains(rerooting, programName(c.Words[wrapper]))
 	}
 	i := programs[len(programs)-1]
 	name, args := programName(c.Words[i]), c.Words[i+1:]
@@ -73,7 +76,7 @@ func (t *tracer) ran(program script.Word) {
 }
 
 func (t *tracer) record(c script.Command, program int, args []script.Word, distro string) {
-	call := Call{Program: c.Words[program], Args: split(args), Dialect: c.Dialect, Log: c.Log}
+	call := Call{Program: c.Words[program], Args: split(args), Dialect: c.Dialect, Log: c.Log, Rerooted: t.rerooted}
 	if path, given := call.Flag("config"); given && path.Value.String() != "" {
 		var text input.Text
 		if text, call.ConfigErr = t.open(path.Value); call.ConfigErr == nil {
