@@ -7,7 +7,7 @@ RACE ?= $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 
-.PHONY: build image demo test test-guest test-upstream bench lint clean
+.PHONY: build image demo test test-guest test-upstream bench bench-backends lint clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-X main.stamp=$(VERSION)' -o bin/kube-proxy ./cmd/kube-proxy
@@ -39,7 +39,13 @@ test-upstream: build
 		KUBE_PROXY='$(CURDIR)/bin/kube-proxy' go test -count=1 -timeout=30m ./backends/conformance -backend $$backend -upstream '$(abspath $(UPSTREAM))' || exit; \
 	done
 
-bench:
+# BENCH takes flags, such as "-shapes=^1000x5 -peers=nftables".
+bench: build
+	@.ci/tools $(TEST_TOOLS)
+	@CGO_ENABLED=0 go build -o .tools/benchmark ./backends/conformance/benchmark
+	@.tools/benchmark -ours='$(CURDIR)/bin/kube-proxy' -upstream='$(abspath $(UPSTREAM))' $(BENCH)
+
+bench-backends:
 	@.ci/tools iptables guest
 	CGO_ENABLED=0 go test -run='^$$' -bench=. -count=5 -p=1 -timeout=30m ./backends/nftables ./backends/iptables ./backends/ipvs
 

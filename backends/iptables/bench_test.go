@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
-	"github.com/kubeproxy/kube-proxy/shared/config"
 )
 
 func BenchmarkColdLoad(b *testing.B) { measure(b, backendtest.Subject.ColdLoad, 10_000) }
@@ -18,7 +17,7 @@ func BenchmarkEndpointChange(b *testing.B) {
 func measure(b *testing.B, benchmark func(backendtest.Subject, *testing.B, ...int), sizes ...int) {
 	for _, variant := range variants {
 		b.Run(string(variant), func(b *testing.B) {
-			benchmark(backendtest.Subject{Driver: Driver(), Tune: func(c *config.Config) { c.IPTablesVariant = variant }}, b, sizes...)
+			benchmark(subject(variant), b, sizes...)
 		})
 	}
 }

@@ -23,11 +23,12 @@ type run struct {
 	shapes, peers  *regexp.Regexp
 	cap            time.Duration
 	chart          string
+	beat           time.Duration // each measurement lasts a few
 	progress       io.Writer
 }
 
 func main() {
-	r := run{shapes: regexp.MustCompile(""), peers: regexp.MustCompile(""), progress: os.Stderr}
+	r := run{shapes: regexp.MustCompile(""), peers: regexp.MustCompile(""), beat: time.Second, progress: os.Stderr}
 	flag.StringVar(&r.ours, "ours", "bin/kube-proxy", "this project's executable")
 	flag.StringVar(&r.upstream, "upstream", ".tools/kubernetes/bin/kube-proxy", "Kubernetes' own")
 	flag.TextVar(r.shapes, "shapes", r.shapes, "measure only the clusters whose names match")

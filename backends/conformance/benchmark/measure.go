@@ -55,7 +55,7 @@ func (t *trial) measureConnect() error {
 	const enough = 10_000
 	services := t.cluster.shape.tcpServices(t.cluster.shape.services)
 	var took []time.Duration
-	for i, until := 0, time.Now().Add(3*time.Second); i < len(services) || (i < enough && time.Now().Before(until)); i++ {
+	for i, until := 0, time.Now().Add(3*t.beat); i < len(services) || (i < enough && time.Now().Before(until)); i++ {
 		service := services[i%len(services)]
 		endpoint, connecting := reach(clusterIP(service), servicePort)
 		if !endpoint.IsValid() && !answers(service) {
@@ -103,7 +103,7 @@ func (t *trial) measureChanges() error {
 		return err
 	}
 	before := t.proxy.cpu()
-	took, err := t.changes(3 * time.Second)
+	took, err := t.changes(3 * t.beat)
 	if err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (t *trial) measureChurn() error {
 		}
 		ended <- err
 	}()
-	took, err := t.changes(4 * time.Second)
+	took, err := t.changes(4 * t.beat)
 	stop.Store(true)
 	if err = cmp.Or(<-ended, err); err != nil {
 		return err
@@ -143,7 +143,7 @@ func (t *trial) measureChurn() error {
 // measureMemory leaves the proxy alone first, for a sync period if CPU is measured too.
 func (t *trial) measureMemory() error {
 	t.figures[peakMemory] = float64(t.proxy.peakMemory())
-	if err := t.rest(2 * time.Second); err != nil {
+	if err := t.rest(2 * t.beat); err != nil {
 		return err
 	}
 	if t.figures[steadyMemory] = float64(t.proxy.resident()); !t.cluster.shape.headline {

@@ -3,31 +3,18 @@
 package backendtest
 
 import (
-	"context"
 	"fmt"
-	"io"
-	"net/netip"
 	"runtime"
 	"slices"
 	"syscall"
 	"testing"
 	"time"
 
-	"k8s.io/klog/v2"
-
-	"github.com/kubeproxy/kube-proxy/shared/cluster"
-	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
 
 // These run the whole proxy, from protobuf on a watch to the commit in a real
 // kernel. The server only replays bytes, so its share of the cost is small.
-
-// Subject is a backend to measure.
-type Subject struct {
-	Driver proxy.Driver
-	Tune   func(*config.Config) // may be nil
-}
 
 // ColdLoad starts on an empty kernel. The CPU time is that of this process and
 // its children, in and out of the kernel.
@@ -101,55 +88,20 @@ func cpuTime(b *testing.B) time.Duration {
 
 // start returns once all Services are in the kernel.
 func (s Subject) start(b *testing.B, api *replay, services int) (_ <-chan commit, stop func()) {
-	klog.LogToStderr(false)
-	klog.SetOutput(io.Discard)
-	c := config.Default()
-	c.Kubeconfig, c.NodeName, c.SyncPeriod = api.kubeconfig, nodeOf(0), time.Hour
-	c.DetectLocal, c.ClusterCIDRs = config.ClusterCIDR, []netip.Prefix{replayPods}
-	c.Conntrack, c.HealthAddress, c.MetricsAddress = config.Conntrack{}, netip.AddrPort{}, netip.AddrPort{}
-
-	if s.Tune != nil {
-		s.Tune(c)
-	}
-
-	commits, driver := make(chan commit, 2), s.Driver
-	driver.Open = func(c *config.Config, family cluster.Family) (proxy.Backend, error) {
-		backend, err := s.Driver.Open(c, family)
-		if family == cluster.IPv4 {
-			backend = observed{backend, commits}
+	commits := make(chan commit, 2)
+	stop = s.run(b, api, time.Hour, func(u proxy.Update, err error) {
+		if len(u.Changes) > 0 || err != nil {
+			commits <- commit{time.Now(), len(u.Changes), err}
 		}
-		return backend, err
-	}
-	ctx, cancel := context.WithCancel(b.Context())
-	ended := make(chan struct{})
-	go func() {
-		defer close(ended)
-		if err := (proxy.Proxy{Driver: driver, Config: c}).Run(ctx); err != nil {
-			commits <- commit{err: err}
-		}
-	}()
+	})
 	awaitCommit(b, commits, services)
-	return commits, func() { cancel(); <-ended }
+	return commits, stop
 }
 
 type commit struct {
 	at       time.Time
 	services int
 	err      error
-}
-
-// observed reports each write that a backend has finished.
-type observed struct {
-	proxy.Backend
-	commits chan<- commit
-}
-
-func (o observed) Sync(ctx context.Context, u proxy.Update) (time.Duration, error) {
-	again, err := o.Backend.Sync(ctx, u)
-	if len(u.Changes) > 0 || err != nil {
-		o.commits <- commit{time.Now(), len(u.Changes), err}
-	}
-	return again, err
 }
 
 func awaitCommit(b *testing.B, commits <-chan commit, services int) time.Time {
@@ -165,7 +117,7 @@ func awaitCommit(b *testing.B, commits <-chan commit, services int) time.Time {
 	}
 }
 
-func must(b *testing.B, err error) {
+func must(b testing.TB, err error) {
 	b.Helper()
 	if err != nil {
 		b.Fatal(err)

@@ -28,17 +28,18 @@ const endpointsEach = 5
 
 var replayPods = netip.MustParsePrefix("100.64.0.0/10")
 
-// replay stands in for an API server in benchmarks, where a real one would
+// replay stands in for an API server in benchmarks and counts, where a real one would
 // take most of the machine. It serves watches, over TLS and HTTP/2.
 type replay struct {
-	b          *testing.B
+	b          testing.TB
 	kubeconfig string
 	initial    map[string][]byte // the start of each resource's watch
 	changes    chan []byte       // more for the watch of slices
+	services   chan []byte       // and for that of Services
 }
 
-func newReplay(b *testing.B, services int) *replay {
-	r := &replay{b: b, kubeconfig: filepath.Join(b.TempDir(), "kubeconfig"), initial: map[string][]byte{}, changes: make(chan []byte)}
+func newReplay(b testing.TB, services int) *replay {
+	r := &replay{b: b, kubeconfig: filepath.Join(b.TempDir(), "kubeconfig"), initial: map[string][]byte{}, changes: make(chan []byte), services: make(chan []byte)}
 	add := func(resource string, kind watch.EventType, o runtime.Object) {
 		r.initial[resource] = append(r.initial[resource], r.event(kind, o)...)
 	}
@@ -73,10 +74,7 @@ func (r *replay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 		http.Error(w, "only streamed lists are served", http.StatusBadRequest)
 		return
 	}
-	var more chan []byte
-	if resource == "endpointslices" {
-		more = r.changes
-	}
+	more := map[string]chan []byte{"endpointslices": r.changes, "services": r.services}[resource]
 	w.Header().Set("Content-Type", runtime.ContentTypeProtobuf+";stream=watch")
 	for events := r.initial[resource]; ; {
 		if _, err := w.Write(events); err != nil || http.NewResponseController(w).Flush() != nil {

@@ -60,6 +60,9 @@ func (f feed[In, Out]) Transformer() cache.TransformFunc {
 func (f feed[In, Out]) Replace(objects []any, _ string) error {
 	wanted := make(map[cluster.Name]*Out, len(objects))
 	for _, object := range objects {
+		if in, whole := object.(In); whole {
+			object = f.reduce(in)
+		}
 		r, ok := object.(*reduced[Out])
 		if !ok {
 			return fmt.Errorf("the API server listed a %T in place of a %T", object, *new(In))

@@ -1,0 +1,165 @@
+//go:build linux
+
+package backendtest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+// These guard growth with counts, which no load on the machine changes.
+
+// StaysFlat replaces all Services with ones of new names and addresses, many
+// times over. The heap must not remember them.
+func (s Subject) StaysFlat(t *testing.T) {
+	const each, warmUp, rounds = 80, 15, 65
+	api := newReplay(t, 0)
+	var served atomic.Pointer[string] // the oldest Service, if there are as many as there should be
+	defer s.run(t, api, time.Hour, func(u proxy.Update, err error) {
+		if err != nil {
+			t.Error(err)
+		} else {
+			served.Store(new(oldest(u, each)))
+		}
+	})()
+	var warm uint64
+	for round := range rounds {
+		api.turnOver(round*each, each)
+		must(t, testbed.Await(func() error {
+			if got := served.Load(); got == nil || *got != replayMeta(round*each).Name {
+				return fmt.Errorf("round %d has not been written", round)
+			}
+			return nil
+		}))
+		if round == warmUp-1 {
+			warm = liveHeap()
+		}
+	}
+	// Anything that was kept for a Service would take more than this.
+	const allowed = 64 * each * (rounds - warmUp)
+	var now uint64
+	for range 5 { // work in the background may hold on to something for a moment
+		if now = liveHeap(); now <= warm+allowed {
+			return
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+	t.Errorf("the heap has grown from %d to %d bytes", warm, now)
+}
+
+func oldest(u proxy.Update, want int) (name string) {
+	for _, s := range u.Plan.Services {
+		if len(u.Plan.Services) != want || len(s.Ports[0].Cluster) == 0 {
+			return ""
+		}
+		if own := s.Name.Name; name == "" || len(own) < len(name) || (len(own) == len(name) && own < name) {
+			name = own
+		}
+	}
+	return name
+}
+
+// turnOver adds some Services, and deletes as many before them.
+func (r *replay) turnOver(first, count int) {
+	var services, slices []byte
+	for n := max(first-count, 0); n < first+count; n++ {
+		kind, service, slice := watch.Added, replayService(n), replaySlice(n, 0)
+		if n < first {
+			kind = watch.Deleted
+		}
+		if n%3 == 0 {
+			service.Spec.Ports[0].Protocol, *slice.Ports[0].Protocol = corev1.ProtocolUDP, corev1.ProtocolUDP
+		}
+		if n%10 == 1 {
+			service.Spec.SessionAffinity, service.Spec.Ports[0].NodePort = corev1.ServiceAffinityClientIP, int32(30000+n)
+		}
+		services, slices = append(services, r.event(kind, service)...), append(slices, r.event(kind, slice)...)
+	}
+	r.services <- services
+	r.changes <- slices
+}
+
+func liveHeap() uint64 {
+	runtime.GC()
+	runtime.GC() // for what pools and weak pointers held
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return stats.HeapAlloc
+}
+
+// WritesNothingWhenIdle is for a backend whose rules are in nftables, where the
+// kernel counts commits.
+func (s Subject) WritesNothingWhenIdle(t *testing.T) {
+	var checks atomic.Int32
+	defer s.run(t, newReplay(t, 100), 10*time.Millisecond, func(u proxy.Update, err error) {
+		if err != nil {
+			t.Error(err)
+		} else if u.Verify {
+			checks.Add(1)
+		}
+	})()
+	after := func(n int32) []byte {
+		must(t, testbed.Await(func() error {
+			return map[bool]error{true: errors.New("the rules are not being checked")}[checks.Load() < n]
+		}))
+		return generation(t)
+	}
+	if first, later := after(1), after(checks.Load()+4); !bytes.Equal(first, later) {
+		t.Errorf("the ruleset has gone from generation %x to %x", first, later)
+	}
+}
+
+func generation(t *testing.T) []byte {
+	conn, err := netlink.Dial(unix.NETLINK_NETFILTER, nil)
+	must(t, err)
+	defer conn.Close()
+	header := netlink.Header{Type: unix.NFNL_SUBSYS_NFTABLES<<8 | unix.NFT_MSG_GETGEN, Flags: netlink.Request}
+	answers, err := conn.Execute(netlink.Message{Header: header, Data: make([]byte, 4)})
+	must(t, err)
+	attributes, err := netlink.UnmarshalAttributes(answers[0].Data[4:])
+	must(t, err)
+	return attributes[0].Data // NFTA_GEN_ID
+}
+
+// AllocatesAlikeAtAnySize counts the allocations for one endpoint change, from
+// the watch to the kernel.
+func (s Subject) AllocatesAlikeAtAnySize(t *testing.T) {
+	const changes = 200
+	var counts []uint64
+	for _, services := range []int{changes, 15 * changes} {
+		api, written := newReplay(t, services), make(chan error, 1)
+		stop := s.run(t, api, time.Hour, func(u proxy.Update, err error) {
+			if len(u.Changes) > 0 || err != nil {
+				written <- err
+			}
+		})
+		must(t, <-written)
+		var before, after runtime.MemStats
+		for n := range changes {
+			if n == changes/2 { // the other family has started by now
+				runtime.ReadMemStats(&before)
+			}
+			api.changes <- api.change(n, 1)
+			must(t, <-written)
+		}
+		runtime.ReadMemStats(&after)
+		stop()
+		counts = append(counts, (after.TotalAlloc-before.TotalAlloc)/(changes/2))
+	}
+	if counts[1] > counts[0]*3/2 {
+		t.Errorf("a change allocates %d bytes in a small cluster, and %d in a large one", counts[0], counts[1])
+	}
+}

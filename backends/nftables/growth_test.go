@@ -1,0 +1,9 @@
+//go:build linux
+
+package nftables
+
+import "testing"
+
+func TestMemoryIsFlatOverEverNewNames(t *testing.T)  { subject.StaysFlat(t) }
+func TestIdleProxyWritesNothing(t *testing.T)        { subject.WritesNothingWhenIdle(t) }
+func TestChangeAllocatesAlikeAtAnySize(t *testing.T) { subject.AllocatesAlikeAtAnySize(t) }
