@@ -126,7 +126,7 @@ func (c *cluster) writeFile(name string, objects ...runtime.Object) error {
 	return errors.Join(json.NewEncoder(w).Encode(list), w.Flush(), f.Close())
 }
 
-// replace gives a Service's first endpoint its other address, and returns that
+// replace gives a Service's first endpoint another address, and returns that
 // and the moment at which the write was acknowledged.
 func (c *cluster) replace(n int) (netip.Addr, time.Time, error) {
 	c.mu.Lock()

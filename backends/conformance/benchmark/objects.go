@@ -39,12 +39,18 @@ func nth(within netip.Prefix, n int) netip.Addr {
 
 func clusterIP(n int) netip.Addr { return nth(testbed.Services.V4, firstService+n) }
 
-// endpoint has two addresses for a Service's first, and the version picks one.
+// endpoint gives a Service's first another address in each version. Those of a
+// probed one never recur: after a restart, upstream 1.34's nftables mode leaves
+// the chain of an endpoint that has come back empty.
 func (s shape) endpoint(within netip.Prefix, n, i, version int) netip.Addr {
-	if i > 0 {
-		version = 0
+	switch usual := 1 + n*s.endpoints + i; {
+	case i > 0 || version == 0:
+		return nth(within, usual)
+	case n < probed:
+		return nth(within, 3<<20+n<<19+version)
+	default:
+		return nth(within, usual+version%2<<21)
 	}
-	return nth(within, 1+n*s.endpoints+i+version%2<<21)
 }
 
 // In a mixed cluster, the second Service and each fifth after it is UDP. Of the

@@ -74,7 +74,8 @@ func (t *trial) measure() error {
 		case t.proxy != nil && !t.proxy.Running():
 			return fmt.Errorf("it has exited:\n%s", t.proxy.Log())
 		case errors.Is(err, errCapped):
-			t.say("%s: %s: stopped at the cap of %s", t.cluster.shape.name, t.peer, t.limit)
+			log := t.proxy.Log()
+			t.say("%s: %s: stopped at the cap of %s; its log ends:\n%s", t.cluster.shape.name, t.peer, t.limit, log[max(0, len(log)-1000):])
 			t.capped = true
 			return nil
 		case err != nil:

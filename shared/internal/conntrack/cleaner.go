@@ -6,6 +6,7 @@
 package conntrack
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -36,7 +37,8 @@ type Cleaner struct {
 }
 
 // sweeper deletes the flows of one protocol that stale picks, and counts them.
-type sweeper func(ctx context.Context, family cluster.Family, protocol cluster.Protocol, stale func(flow) bool) (int, error)
+// It may pass over those that are not to the given port.
+type sweeper func(ctx context.Context, family cluster.Family, protocol cluster.Protocol, port uint16, stale func(flow) bool) (int, error)
 
 // NewCleaner returns a cleaner that does nothing until Run is called.
 func NewCleaner(family cluster.Family) *Cleaner {
@@ -73,7 +75,7 @@ func (c *Cleaner) Recheck(p *plan.Plan) {
 }
 
 func (c *Cleaner) signal() {
-	if c.todo.udp || len(c.todo.newTCP) > 0 {
+	if len(c.todo.udp) > 0 || len(c.todo.newTCP) > 0 {
 		select {
 		case c.wake <- struct{}{}:
 		default:
@@ -112,11 +114,11 @@ func (c *Cleaner) clean(ctx context.Context) (err error) {
 	c.todo = work{}
 	c.mu.Unlock()
 
-	if taken.udp {
-		err = c.search(ctx, cluster.UDP, &taken)
+	for _, port := range taken.udpSearches() {
+		err = cmp.Or(err, c.search(ctx, cluster.UDP, port, &taken))
 	}
 	if len(taken.newTCP) > 0 && err == nil {
-		err = c.search(ctx, cluster.TCP, &taken)
+		err = c.search(ctx, cluster.TCP, anyPort, &taken)
 	}
 	if err != nil {
 		c.mu.Lock()
@@ -127,8 +129,8 @@ func (c *Cleaner) clean(ctx context.Context) (err error) {
 	return err
 }
 
-func (c *Cleaner) search(ctx context.Context, protocol cluster.Protocol, w *work) error {
-	deleted, err := c.sweep(ctx, c.family, protocol, func(f flow) bool {
+func (c *Cleaner) search(ctx context.Context, protocol cluster.Protocol, port uint16, w *work) error {
+	deleted, err := c.sweep(ctx, c.family, protocol, port, func(f flow) bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		return c.rules.stale(f, w)

@@ -45,10 +45,12 @@ type table struct {
 func withTable(t *testing.T, test func(*table)) {
 	synctest.Test(t, func(t *testing.T) {
 		k := &table{T: t, cleaner: NewCleaner(cluster.IPv4)}
-		k.cleaner.sweep = func(_ context.Context, _ cluster.Family, protocol cluster.Protocol, stale func(flow) bool) (int, error) {
+		k.cleaner.sweep = func(_ context.Context, _ cluster.Family, protocol cluster.Protocol, port uint16, stale func(flow) bool) (int, error) {
 			k.searches++
 			before := len(k.flows)
-			k.flows = slices.DeleteFunc(k.flows, func(f flow) bool { return k.failure == nil && f.protocol == protocol && stale(f) })
+			k.flows = slices.DeleteFunc(k.flows, func(f flow) bool {
+				return k.failure == nil && f.protocol == protocol && (port == anyPort || port == f.asked.Port()) && stale(f)
+			})
 			return before - len(k.flows), k.failure
 		}
 		go k.cleaner.Run(t.Context())

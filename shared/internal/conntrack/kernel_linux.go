@@ -33,8 +33,8 @@ const (
 	ipV4Source, ipV4Dest, ipV6Source, ipV6Dest = 1, 2, 3, 4
 	protoNumber, protoSource, protoDest        = 1, 2, 3
 
-	filterOriginal, filterByProtocol = 1, 1 << 3
-	statusAnswered                   = 1 << 1
+	filterOriginal, filterByProtocol, filterByDestPort = 1, 1 << 3, 1 << 5
+	statusAnswered                                     = 1 << 1
 
 	headerSize = 4 // struct nfgenmsg
 )
@@ -53,7 +53,7 @@ func Check() error {
 				e.Uint32(ipV4Dest, 0)
 				return nil
 			})
-			encodeProtocol(e, unix.IPPROTO_RAW) // one that has no ports
+			encodeProtocol(e, unix.IPPROTO_RAW, anyPort) // one that has no ports
 			return nil
 		})
 	}))
@@ -71,7 +71,7 @@ func dial() (*netlink.Conn, error) {
 	return conn, nil
 }
 
-func sweep(ctx context.Context, family cluster.Family, protocol cluster.Protocol, stale func(flow) bool) (deleted int, err error) {
+func sweep(ctx context.Context, family cluster.Family, protocol cluster.Protocol, port uint16, stale func(flow) bool) (deleted int, err error) {
 	reader, err := dial()
 	if err != nil {
 		return 0, err
@@ -84,7 +84,7 @@ func sweep(ctx context.Context, family cluster.Family, protocol cluster.Protocol
 	}
 	defer writer.Close()
 
-	if _, err := reader.Send(dumpRequest(family, protocol)); err != nil {
+	if _, err := reader.Send(dumpRequest(family, protocol, port)); err != nil {
 		return 0, err
 	}
 	for message, err := range reader.ReceiveIter() {
@@ -109,14 +109,18 @@ func sweep(ctx context.Context, family cluster.Family, protocol cluster.Protocol
 
 // dumpRequest asks the kernel to filter. An old one ignores that, which only
 // costs time.
-func dumpRequest(family cluster.Family, protocol cluster.Protocol) netlink.Message {
+func dumpRequest(family cluster.Family, protocol cluster.Protocol, port uint16) netlink.Message {
+	by := uint32(filterByProtocol)
+	if port != anyPort {
+		by |= filterByDestPort
+	}
 	return request(msgGet, netlink.Dump, family, func(e *netlink.AttributeEncoder) {
 		e.Nested(attrOriginal, func(e *netlink.AttributeEncoder) error {
-			encodeProtocol(e, uint8(protocol))
+			encodeProtocol(e, uint8(protocol), port)
 			return nil
 		})
 		e.Nested(attrFilter, func(e *netlink.AttributeEncoder) error {
-			e.Bytes(filterOriginal, binary.NativeEndian.AppendUint32(nil, filterByProtocol))
+			e.Bytes(filterOriginal, binary.NativeEndian.AppendUint32(nil, by))
 			return nil
 		})
 		if protocol == cluster.TCP {
@@ -126,9 +130,11 @@ func dumpRequest(family cluster.Family, protocol cluster.Protocol) netlink.Messa
 	})
 }
 
-func encodeProtocol(e *netlink.AttributeEncoder, protocol uint8) {
+func encodeProtocol(e *netlink.AttributeEncoder, protocol uint8, destPort uint16) {
 	e.Nested(tupleProto, func(e *netlink.AttributeEncoder) error {
-		e.Uint8(protoNumber, protocol)
+		if e.Uint8(protoNumber, protocol); destPort != anyPort {
+			e.Uint16(protoDest, destPort)
+		}
 		return nil
 	})
 }

@@ -1,6 +1,7 @@
 package conntrack
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -26,10 +27,32 @@ type rules struct {
 
 // work is what has happened since the last search.
 type work struct {
-	udp     bool // some UDP flow may be stale
+	udp     map[uint16]bool // the ports to which UDP flows may be stale, perhaps anyPort
 	goneUDP keySet
 	newTCP  keySet
 	retired []netip.Addr // these served NodePorts
+}
+
+// anyPort stands for all of them.
+const anyPort = 0
+
+// fewPorts is the most that are searched for one by one. The kernel walks its
+// whole table for each, but that takes far less than handing all of it over.
+const fewPorts = 4
+
+func (w *work) suspect(port uint16) {
+	if w.udp == nil {
+		w.udp = map[uint16]bool{}
+	}
+	w.udp[port] = true
+}
+
+// udpSearches returns the port of each search that is needed.
+func (w *work) udpSearches() []uint16 {
+	if w.udp[anyPort] || len(w.udp) > fewPorts {
+		return []uint16{anyPort}
+	}
+	return slices.Sorted(maps.Keys(w.udp))
 }
 
 type keySet map[plan.Key]bool
@@ -44,12 +67,16 @@ func (s *keySet) add(key plan.Key) {
 func (w *work) appeared(key plan.Key) {
 	if key.Protocol == cluster.TCP {
 		w.newTCP.add(key)
+	} else if key.Protocol == cluster.UDP {
+		w.suspect(key.Port)
 	}
-	w.udp = w.udp || key.Protocol == cluster.UDP
 }
 
 func (w *work) merge(o work) {
-	w.udp, w.retired = w.udp || o.udp, append(w.retired, o.retired...)
+	w.retired = append(w.retired, o.retired...)
+	for port := range o.udp {
+		w.suspect(port)
+	}
 	for key := range o.goneUDP {
 		w.goneUDP.add(key)
 	}
@@ -64,7 +91,7 @@ func (r *rules) apply(family cluster.Family, network *plan.Network, changes []pl
 		r.udp = map[plan.Key][]netip.AddrPort{}
 	}
 	if len(r.udp) > 0 && !slices.Equal(r.nodePorts.Addrs, network.NodePorts.Addrs) {
-		todo.udp = true
+		todo.suspect(anyPort)
 		for _, addr := range r.nodePorts.Addrs {
 			if !slices.Contains(network.NodePorts.Addrs, addr) && !slices.Contains(todo.retired, addr) {
 				todo.retired = append(todo.retired, addr)
@@ -91,7 +118,7 @@ func (r *rules) apply(family cluster.Family, network *plan.Network, changes []pl
 		if key.Family == family && key.Protocol == cluster.UDP {
 			delete(r.udp, key)
 			todo.goneUDP.add(key)
-			todo.udp = true
+			todo.suspect(key.Port)
 		}
 	}
 }
@@ -101,7 +128,9 @@ func (r *rules) set(key plan.Key, live []netip.AddrPort, isNew bool, todo *work)
 		todo.appeared(key)
 	}
 	if key.Protocol == cluster.UDP {
-		todo.udp = todo.udp || !slices.Equal(r.udp[key], live)
+		if !slices.Equal(r.udp[key], live) {
+			todo.suspect(key.Port)
+		}
 		r.udp[key] = live
 	}
 }
