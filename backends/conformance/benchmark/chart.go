@@ -59,13 +59,13 @@ func (p panel) y(value float64) float64 {
 }
 
 func (p panel) text(x, y float64, anchor, text string) {
-	fmt.Fprintf(p, `<text x="%.0f" y="%.0f" text-anchor="%s">%s</text>`+"\n", x, y, anchor, text)
+	fmt.Fprintf(p.Buffer, `<text x="%.0f" y="%.0f" text-anchor="%s">%s</text>`+"\n", x, y, anchor, text)
 }
 
 func (p panel) axes() {
 	p.text(p.left+panelWidth/2, topMargin-18, "middle", rows[p.figure].title)
 	for value := p.least; value < 2*p.most; value *= 10 {
-		fmt.Fprintf(p, `<path d="M%.0f %.0fh%.0f" stroke="#ddd"/>`+"\n", p.left, p.y(value), panelWidth)
+		fmt.Fprintf(p.Buffer, `<path d="M%.0f %.0fh%.0f" stroke="#ddd"/>`+"\n", p.left, p.y(value), panelWidth)
 		p.text(p.left-8, p.y(value)+4, "end", rows[p.figure].format(value*1.0001)) // or 0.001 may print as 1000 µs
 	}
 	for _, s := range series[0] {
@@ -81,9 +81,9 @@ func (p panel) plot(peer peer, tables []table) {
 			if value := r.figures[p.figure]; r.peer == peer && value > 0 {
 				x, y := p.x(t.shape.services), p.y(value)
 				points += fmt.Sprintf("%.1f,%.1f ", x, y)
-				fmt.Fprintf(p, `<circle cx="%.1f" cy="%.1f" r="3" fill="%s"/>`+"\n", x, y, colours[peer.backend()])
+				fmt.Fprintf(p.Buffer, `<circle cx="%.1f" cy="%.1f" r="3" fill="%s"/>`+"\n", x, y, colours[peer.backend()])
 			}
 		}
 	}
-	fmt.Fprintf(p, `<polyline points="%s" %s/>`+"\n", points, stroke(peer))
+	fmt.Fprintf(p.Buffer, `<polyline points="%s" %s/>`+"\n", points, stroke(peer))
 }

@@ -37,7 +37,8 @@ func main() {
 	flag.StringVar(&r.chart, "chart", "", "write a chart of cost against size to this SVG file")
 	flag.Parse()
 
-	code, err := 0, error(nil)
+	var code int
+	var err error
 	if testbed.Isolated() {
 		testbed.Enter()
 		err = r.all(os.Stdout)

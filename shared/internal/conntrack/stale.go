@@ -65,10 +65,12 @@ func (s *keySet) add(key plan.Key) {
 }
 
 func (w *work) appeared(key plan.Key) {
-	if key.Protocol == cluster.TCP {
+	switch key.Protocol {
+	case cluster.TCP:
 		w.newTCP.add(key)
-	} else if key.Protocol == cluster.UDP {
+	case cluster.UDP:
 		w.suspect(key.Port)
+	default:
 	}
 }
 
