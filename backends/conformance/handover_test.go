@@ -154,6 +154,21 @@ func TestReturnToIPVSDuringItsDrainLeavesNoRouteBehind(t *testing.T) {
 	})
 }
 
+// The tours spread their load over many paths, and may miss the moment in which
+// the addresses are bound and the old rules still translate.
+func TestNodesOwnConnectionsSurviveTheEntryIntoIPVS(t *testing.T) {
+	only(t, ipvs)
+	inBothFamilies(t, func(w *world) {
+		w.departs("does not clean up after iptables mode")
+		w.changeTo(iptables, "--detect-local=None")
+		web := w.service("web").on(w.b1)
+		load := w.startLoad(w.from(w.NodeA.Host).to(web.clusterIP()).by(cluster.UDP))
+		w.changeTo(ipvs, "--detect-local=None")
+		load.hasLostNothing()
+		w.Logf("made %d connections", load.takeTally().made)
+	})
+}
+
 func TestLoopbackStaysGuardedAfterAChangeFromNFTables(t *testing.T) {
 	only(t, iptables, ipvs)
 	w := newWorld(t, cluster.IPv4)
