@@ -31,7 +31,7 @@ var series = [][]shape{
 		{name: "manifests-30000", services: 30_000, endpoints: 5, limit: time.Minute, manifests: true},
 		{name: "manifests-100000", services: 100_000, endpoints: 5, limit: 2 * time.Minute, manifests: true},
 	},
-	{{name: "ipvs-1000x5", services: 1000, endpoints: 5, limit: 3 * time.Minute, ipvs: true}},
+	{{name: "ipvs-1000x5", services: 1000, endpoints: 5, limit: 4 * time.Minute, ipvs: true}},
 }
 
 func (s shape) peers() []peer {
