@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"fmt"
 	"math"
-	"slices"
 )
 
 const (
@@ -25,7 +24,6 @@ type panel struct {
 
 // chart draws the first series.
 func chart(tables []table) []byte {
-	tables = slices.DeleteFunc(slices.Clone(tables), func(t table) bool { return !slices.Contains(series[0], t.shape) })
 	var svg bytes.Buffer
 	svg.WriteString(`<svg xmlns="http://www.w3.org/2000/svg" width="930" height="340" font-family="sans-serif" font-size="12">` + "\n")
 	svg.WriteString(`<rect width="100%" height="100%" fill="white"/>` + "\n")

@@ -57,20 +57,19 @@ func (r run) say(format string, args ...any) {
 }
 
 func (r run) all(out io.Writer) error {
-	var tables []table
-	for _, group := range series {
+	for i, group := range series {
 		group = slices.DeleteFunc(slices.Clone(group), func(s shape) bool {
 			return !r.shapes.MatchString(s.name) || (testbed.InGuest() && !s.ipvs)
 		})
-		some, err := r.series(group, out)
-		if tables = append(tables, some...); err != nil {
+		tables, err := r.series(group, out)
+		if err == nil && i == 0 && r.chart != "" && len(tables) > 0 {
+			err = os.WriteFile(r.chart, chart(tables), 0o644)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	if r.chart == "" || testbed.InGuest() {
-		return nil
-	}
-	return os.WriteFile(r.chart, chart(tables), 0o644)
+	return nil
 }
 
 // series grows one cluster through its shapes.

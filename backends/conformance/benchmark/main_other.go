@@ -1,5 +1,6 @@
 //go:build !linux
 
+// Command benchmark needs Linux.
 package main
 
 import "log"

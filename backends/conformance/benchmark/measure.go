@@ -55,13 +55,17 @@ func (t *trial) measureConnect() error {
 	const enough = 10_000
 	services := t.cluster.shape.tcpServices(t.cluster.shape.services)
 	var took []time.Duration
-	for i, until := 0, time.Now().Add(3*t.beat); i < len(services) || (i < enough && time.Now().Before(until)); i++ {
+	for i, until := 0, time.Now().Add(3*t.beat); i < len(services) || len(took) == 0 || (i < enough && time.Now().Before(until)); i++ {
 		service := services[i%len(services)]
 		endpoint, connecting := reach(clusterIP(service), servicePort)
-		if !endpoint.IsValid() && !answers(service) {
+		if endpoint.IsValid() {
+			took = append(took, connecting)
+		} else if _, err := await(time.Now(), time.Now().Add(10*time.Second), func() bool { return answers(service) }); err != nil {
 			return fmt.Errorf("%s does not answer", clusterIP(service))
+		} else {
+			t.say("%s: %s: a connection to %s was lost", t.cluster.shape.name, t.peer, clusterIP(service))
 		}
-		if took = append(took, connecting); time.Now().After(t.deadline) {
+		if time.Now().After(t.deadline) {
 			return errCapped
 		}
 	}
@@ -71,16 +75,18 @@ func (t *trial) measureConnect() error {
 
 // change replaces the probed endpoint, and returns how long that took to reach traffic.
 func (t *trial) change() (time.Duration, error) {
+	sent := time.Now()
 	want, written, err := t.cluster.replace(0)
 	if err != nil {
 		return 0, err
 	}
+	t.writes = append(t.writes, written.Sub(sent))
 	return t.awaitProbe(written, want)
 }
 
 func (t *trial) awaitProbe(since time.Time, want netip.Addr) (time.Duration, error) {
 	return t.await(since, func() bool {
-		got, _ := reach(clusterIP(0), probePort)
+		got, _ := reach(clusterIP(0), probePort(0))
 		return got == want
 	})
 }
@@ -108,6 +114,7 @@ func (t *trial) measureChanges() error {
 		return err
 	}
 	t.noteChanges(change, changeTail, took)
+	t.note(apiWrite, quantile(t.writes, 0.5), nil)
 	t.note(changeCPU, (t.proxy.cpu()-before)/time.Duration(len(took)), nil)
 	return nil
 }
@@ -175,47 +182,56 @@ func (t *trial) measureRestart() error {
 	return err
 }
 
-// measureUDP times how long a client that keeps its socket stays with a replaced
-// endpoint, while the node tracks many other flows.
+// measureUDP has the node track many flows to the port of one probed Service, and
+// changes first another one and then that.
 func (t *trial) measureUDP() error {
-	const flows, service = 200_000, 1
-	if err := t.track(flows); err != nil {
+	if err := t.track(200_000, probePort(2)); err != nil {
 		return err
 	}
+	took, err := t.moveFlow(1)
+	if t.note(udpOtherPort, took, err); err != nil {
+		return err
+	}
+	if err := t.rest(time.Second + 3*took); err != nil {
+		return err
+	}
+	took, err = t.moveFlow(2)
+	t.note(udpSamePort, took, err)
+	return err
+}
+
+// moveFlow times how long a client that keeps its socket stays with a replaced endpoint.
+func (t *trial) moveFlow(service int) (time.Duration, error) {
 	fd, err := socket(unix.SOCK_DGRAM)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer unix.Close(fd)
-	if err := unix.Connect(fd, sockaddr(clusterIP(service), probePort)); err != nil {
-		return err
+	if err := unix.Connect(fd, sockaddr(clusterIP(service), probePort(service))); err != nil {
+		return 0, err
 	}
-	var took []time.Duration
-	for range 3 {
-		ask(fd)
-		want, written, err := t.cluster.replace(service)
-		one, capped := t.await(written, func() bool { return ask(fd) == want })
-		if err = cmp.Or(err, capped, t.rest(time.Second)); err != nil {
-			return err
-		}
-		took = append(took, one)
+	if _, err := t.await(time.Now(), func() bool { return ask(fd).IsValid() }); err != nil {
+		return 0, err
 	}
-	t.note(udpCleanup, quantile(took, 0.5), nil)
-	return nil
+	want, written, err := t.cluster.replace(service)
+	if err != nil {
+		return 0, err
+	}
+	return t.await(written, func() bool { return ask(fd) == want })
 }
 
 // track sends datagrams that the outside host drops. Their time is not the proxy's.
-func (t *trial) track(flows int) error {
+func (t *trial) track(flows, port int) error {
 	defer func(since time.Time) { t.deadline = t.deadline.Add(time.Since(since)) }(time.Now())
 	fd, err := socket(unix.SOCK_DGRAM)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
-	nowhere := netip.MustParsePrefix("198.18.0.0/15")
+	nowhere := netip.MustParsePrefix("172.16.0.0/12")
 	err = cmp.Or(t.NodeA.Sysctl("netfilter/nf_conntrack_udp_timeout", "600"), addRoute(t.Outside, netlink.Route{Dst: ipNet(nowhere), Type: unix.RTN_BLACKHOLE}))
 	for i := 0; i < flows && err == nil; i++ {
-		err = unix.Sendto(fd, []byte{0}, 0, sockaddr(nth(nowhere, 1+i/1000), 20_000+i%1000))
+		err = unix.Sendto(fd, []byte{0}, 0, sockaddr(nth(nowhere, 1+i), port))
 	}
 	if err != nil {
 		return err

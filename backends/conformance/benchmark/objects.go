@@ -18,15 +18,15 @@ import (
 var endpointRanges = testbed.Subnet{V4: netip.MustParsePrefix("100.64.0.0/10"), V6: netip.MustParsePrefix("fd00:64::/64")}
 
 const (
-	servicePort, probePort = 80, 81
-	targetPort             = 7000
-	sliceSize              = 100 // as the controller cuts them
-	firstService           = 256 // lower addresses are the API server's
+	servicePort  = 80
+	targetPort   = 7000
+	sliceSize    = 100 // as the controller cuts them
+	firstService = 256 // lower addresses are the API server's
 
 	// probed is how many Services have a second port, which leads to their first
 	// endpoint alone. When that is replaced the Service's whole list changes, and
 	// one connection shows it.
-	probed = 2
+	probed = 3
 )
 
 func nth(within netip.Prefix, n int) netip.Addr {
@@ -36,6 +36,8 @@ func nth(within netip.Prefix, n int) netip.Addr {
 	addr, _ := netip.AddrFromSlice(raw)
 	return addr
 }
+
+func probePort(n int) int { return 81 + n }
 
 func clusterIP(n int) netip.Addr { return nth(testbed.Services.V4, firstService+n) }
 
@@ -47,22 +49,22 @@ func (s shape) endpoint(within netip.Prefix, n, i, version int) netip.Addr {
 	case i > 0 || version == 0:
 		return nth(within, usual)
 	case n < probed:
-		return nth(within, 3<<20+n<<19+version)
+		return nth(within, 3<<20+n<<18+version)
 	default:
 		return nth(within, usual+version%2<<21)
 	}
 }
 
-// In a mixed cluster, the second Service and each fifth after it is UDP. Of the
-// others, each fourth has affinity and each third is dual-stack.
+// In a mixed cluster each fifth Service is UDP, as are all the probed ones but the
+// first. Each fourth has affinity, and each third is dual-stack.
 func (s shape) protocol(n int) corev1.Protocol {
-	if s.mixed && n%5 == 1 {
+	if s.mixed && (n%5 == 1 || (n > 0 && n < probed)) {
 		return corev1.ProtocolUDP
 	}
 	return corev1.ProtocolTCP
 }
 
-func (s shape) dualStack(n int) bool { return s.mixed && n%3 == 2 }
+func (s shape) dualStack(n int) bool { return s.mixed && n >= probed && n%3 == 2 }
 
 func meta(n int, suffix string) metav1.ObjectMeta {
 	name := fmt.Sprint("web-", n)
@@ -75,7 +77,7 @@ func (s shape) service(n int) *corev1.Service {
 	spec.ClusterIP, spec.Selector = clusterIP(n).String(), out.Labels
 	spec.Ports = []corev1.ServicePort{{Name: "http", Protocol: s.protocol(n), Port: servicePort}}
 	if n < probed {
-		spec.Ports = append(spec.Ports, corev1.ServicePort{Name: "probe", Protocol: s.protocol(n), Port: probePort})
+		spec.Ports = append(spec.Ports, corev1.ServicePort{Name: "probe", Protocol: s.protocol(n), Port: int32(probePort(n))})
 	} else if s.mixed {
 		s.vary(out, n)
 	}

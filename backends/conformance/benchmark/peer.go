@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -49,12 +50,15 @@ func (r run) command(p peer, c *cluster, scratch string) (*exec.Cmd, error) {
 	return cmd, plainNames(scratch, p.variant)
 }
 
-// plainNames makes iptables and the like stand for one variant, as in upstream's image.
+// plainNames makes iptables and the like stand for one variant, as in upstream's
+// image. Ours goes by the full names, which get the same script to pay for.
 func plainNames(dir, variant string) error {
 	for _, stem := range []string{"iptables", "ip6tables"} {
 		for _, suffix := range []string{"", "-save", "-restore"} {
-			script := fmt.Sprintf("#!/bin/sh\nexec %s-%s%s \"$@\"\n", stem, variant, suffix)
-			if err := os.WriteFile(filepath.Join(dir, stem+suffix), []byte(script), 0o700); err != nil {
+			full := stem + "-" + variant + suffix
+			path, err := testbed.Tool(full)
+			script := fmt.Appendf(nil, "#!/bin/sh\nexec '%s' \"$@\"\n", path)
+			if err := cmp.Or(err, os.WriteFile(filepath.Join(dir, stem+suffix), script, 0o700), os.WriteFile(filepath.Join(dir, full), script, 0o700)); err != nil {
 				return err
 			}
 		}

@@ -25,7 +25,7 @@ var series = [][]shape{
 	},
 	{{name: "5000x50", services: 5000, endpoints: 50, limit: 50 * time.Second}},
 	{{name: "1x5000", services: 1, endpoints: 5000, limit: 30 * time.Second}},
-	{{name: "mixed", services: 1000, endpoints: 5, limit: 40 * time.Second, mixed: true}},
+	{{name: "mixed", services: 1000, endpoints: 5, limit: time.Minute, mixed: true}},
 	{
 		{name: "manifests-10000", services: 10_000, endpoints: 5, limit: time.Minute, manifests: true},
 		{name: "manifests-30000", services: 30_000, endpoints: 5, limit: time.Minute, manifests: true},

@@ -19,6 +19,7 @@ const (
 	restart
 	change
 	changeTail
+	apiWrite
 	busyChange
 	busyChangeTail
 	churnRate
@@ -27,7 +28,8 @@ const (
 	peakMemory
 	steadyMemory
 	connect
-	udpCleanup
+	udpOtherPort
+	udpSamePort
 )
 
 var rows = [...]struct {
@@ -38,6 +40,7 @@ var rows = [...]struct {
 	restart:        {"Restart", seconds},
 	change:         {"Change, median", seconds},
 	changeTail:     {"Change, 99th percentile", seconds},
+	apiWrite:       {"The write before it", seconds},
 	busyChange:     {"Change under churn, median", seconds},
 	busyChangeTail: {"Change under churn, 99th percentile", seconds},
 	churnRate:      {"Churn reached", func(v float64) string { return digits(v) + "/s" }},
@@ -46,7 +49,8 @@ var rows = [...]struct {
 	peakMemory:     {"Peak memory", mebibytes},
 	steadyMemory:   {"Steady memory", mebibytes},
 	connect:        {"Connect", seconds},
-	udpCleanup:     {"UDP clean-up", seconds},
+	udpOtherPort:   {"UDP clean-up, flows on another port", seconds},
+	udpSamePort:    {"UDP clean-up, flows on the same port", seconds},
 }
 
 // digits keeps two significant ones, or all before the point.
@@ -98,8 +102,8 @@ type table struct {
 }
 
 // rival returns the figure to hold one of ours against: for nftables upstream's
-// best, and otherwise that of the same backend. A start that never ended counts
-// as the cap, which it is known to exceed.
+// best, and otherwise, or to connect, that of the same backend. A start that never
+// ended counts as the cap, which it is known to exceed.
 func (t table) rival(of peer, f figure) (best float64, atLeast bool) {
 	for _, r := range t.results {
 		value, measured := r.figures[f]
@@ -107,7 +111,7 @@ func (t table) rival(of peer, f figure) (best float64, atLeast bool) {
 		if unended {
 			value = r.limit.Seconds()
 		}
-		if r.peer.upstream && (measured || unended) && (of.mode == "nftables" || of.backend() == r.peer.backend()) && (best == 0 || value < best) {
+		if r.peer.upstream && (measured || unended) && ((of.mode == "nftables" && f != connect) || of.backend() == r.peer.backend()) && (best == 0 || value < best) {
 			best, atLeast = value, unended
 		}
 	}
@@ -120,7 +124,7 @@ func (t table) cell(r result, f figure) string {
 		return map[bool]string{true: "cap"}[r.capped && f != changeTail && f != busyChangeTail]
 	}
 	text := rows[f].format(value)
-	if best, atLeast := t.rival(r.peer, f); !r.peer.upstream && f != churnRate && best > 0 && value > 0 {
+	if best, atLeast := t.rival(r.peer, f); !r.peer.upstream && f != churnRate && f != apiWrite && best > 0 && value > 0 {
 		text += fmt.Sprintf(" (%s%sx)", map[bool]string{true: ">"}[atLeast], digits(best/value))
 	}
 	return text

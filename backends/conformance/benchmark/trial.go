@@ -19,6 +19,7 @@ type trial struct {
 	scratch  string
 	deadline time.Time
 	proxy    *process
+	writes   []time.Duration // how long the API server took over each change
 }
 
 type step struct {
