@@ -67,6 +67,7 @@ func TestIPVSDrainsUntilItsLastConnectionEnds(t *testing.T) {
 		web, idle := w.service("web", exposed).on(w.b1), w.service("idle").on(w.b1)
 		owners := w.at(w.b2.Pair, testbed.EchoPort)
 		gone := w.service("gone", onePort("", owners.Port()), externalIP(owners.Addr())).on(w.a2)
+		unserved := w.service("unserved", onePort("", ssh), externalIP(web.vip().Addr()))
 		inside := w.open(w.a3, web.clusterIP(), cluster.TCP).staysWith(w.b1)
 		balanced, borrowed := w.open(w.Outside, web.vip(), cluster.TCP).staysWith(w.b1), w.open(w.a3, owners, cluster.TCP).staysWith(w.a2)
 		stale := w.at(gone.addrs, owners.Port())
@@ -74,6 +75,7 @@ func TestIPVSDrainsUntilItsLastConnectionEnds(t *testing.T) {
 
 		w.stop(w.NodeA, syscall.SIGTERM)
 		gone.remove()
+		unserved.remove()
 		web.on(w.a1)
 		w.changeTo(w.successor())
 		w.lacks(w.routing, " "+idle.clusterIP().Addr().String()+"/")

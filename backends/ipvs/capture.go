@@ -79,7 +79,9 @@ func (r *routing) setCapture(mark chains.Mark) error {
 }
 
 func (r *routing) routed() (addrs []netip.Addr, _ error) {
-	routes, err := r.handle.RouteListFiltered(addressFamily(r.family), &netlink.Route{Table: captureTable}, netlink.RT_FILTER_TABLE)
+	routes, err := whole(func() ([]netlink.Route, error) {
+		return r.handle.RouteListFiltered(addressFamily(r.family), &netlink.Route{Table: captureTable}, netlink.RT_FILTER_TABLE)
+	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the routing table %d: %w", captureTable, err)
 	}

@@ -92,7 +92,7 @@ func (r remains) begin(use usage) error {
 		return err
 	}
 	for _, k := range r.kernels {
-		if err := k.stopCapturing(); err != nil {
+		if err := errors.Join(k.stopCapturing(), r.closeUnserved(k, use.servers)); err != nil {
 			return err
 		}
 	}
@@ -104,6 +104,21 @@ func (r remains) begin(use usage) error {
 		}
 	}
 	return nil
+}
+
+// closeUnserved forgets the frontends that have no virtual server. The rule that
+// refused them goes with the old chains, and on a busy address they would then
+// lead to the node's own daemons.
+func (r remains) closeUnserved(k *kernel, servers []leftServer) error {
+	if !slices.Contains(r.sets, frontends.definition(k.family).name) {
+		return nil
+	}
+	served := map[key]bool{}
+	for _, s := range servers {
+		served[s.at] = true
+	}
+	all, err := k.list(frontends)
+	return errors.Join(err, k.remove(frontends, slices.DeleteFunc(all, func(e element) bool { return served[e.key] })))
 }
 
 // stopCapturing gives the borrowed addresses back. The connections that are open

@@ -22,14 +22,12 @@ import (
 const standInMetric = 0x4b50
 
 func yield() error {
-	return withRemains(func(r remains) error {
+	return withRemains(func(r remains) (failures error) {
 		for _, k := range r.kernels {
 			addrs, err := k.bound()
-			if err := errors.Join(err, k.steer(addrs)); err != nil {
-				return err
-			}
+			failures = errors.Join(failures, err, k.steer(addrs))
 		}
-		return nil
+		return failures
 	})
 }
 
