@@ -196,7 +196,7 @@ func TestVirtualServersOfOtherProgramsStay(t *testing.T) {
 		w.start(excluded)
 		w.weighs(stale, nil) // it is on an address of ours
 		w.stop(w.NodeA, syscall.SIGKILL)
-		_, err := w.NodeA.Run(command("cleanup", excluded))
+		_, err := w.NodeA.Run(ourCommand("kube-proxy-nftables", "cleanup", excluded)) // as under any name
 		w.must(err)
 		w.weighs(web.vip(), nil)
 		for _, at := range theirs {

@@ -33,7 +33,7 @@ func (c *Config) groups(kind string) (groups []group) {
 	add(true, "Source of Services", c.sourceSettings())
 	add(true, "This node", c.nodeSettings())
 	add(true, "Traffic", c.trafficSettings())
-	add(linux, "Traffic on Linux", c.detectorSettings(), c.netfilterSettings())
+	add(linux, "Traffic on Linux", c.detectorSettings(), c.netfilterSettings(), c.IPVS.neighbourSettings())
 	add(true, "Syncing", c.syncSettings())
 	add(linux, "Connection tracking", c.Conntrack.settings())
 	add(true, "Health, metrics and logs", c.processSettings())
@@ -162,6 +162,14 @@ func (c *Config) iptablesSettings() []setting {
 	}
 }
 
+// neighbourSettings are for every backend, since each removes what IPVS mode has left.
+func (c *IPVS) neighbourSettings() []setting {
+	return []setting{
+		{"ipvs-exclude-cidrs", "ipvsExcludeCIDRs", many(&c.ExcludeCIDRs, cidr),
+			"Ranges in which a virtual server is another program's, unless this one wrote it."},
+	}
+}
+
 func (c *IPVS) successorSettings() []setting {
 	return []setting{
 		{"ipvs-drain-timeout", "ipvsDrainTimeout", one(&c.DrainTimeout, duration(0, time.Second)),
@@ -176,8 +184,6 @@ func (c *IPVS) settings() []setting {
 			"The kernel's scheduler that picks an endpoint, such as rr, lc, sh or mh."},
 		{"ipvs-hash", "ipvsHash", one(&c.Hash, oneOf(UsualHash, AddressHash, AddressAndPort)),
 			"What of the client sh and mh pick by: address, address-port, or auto, which is the first for sh and the second for mh."},
-		{"ipvs-exclude-cidrs", "ipvsExcludeCIDRs", many(&c.ExcludeCIDRs, cidr),
-			"Ranges in which a virtual server is another program's, unless this one wrote it."},
 		{"ipvs-strict-arp", "ipvsStrictARP", one(&c.StrictARP, boolean),
 			"Keep the node from answering ARP for Service addresses, as MetalLB and the like need."},
 		{"ipvs-tcp-timeout", "ipvsTCPTimeout", one(&c.TCP, seconds),

@@ -152,6 +152,7 @@ func differences(want, got config.Config, from, to string, report parsed) (all [
 	want.APIServer = strings.Replace(want.APIServer, "me:pw@", "", 1)
 	switch {
 	case from == "ipvs" && to != "ipvs":
+		usual.IPVS.ExcludeCIDRs = want.IPVS.ExcludeCIDRs // every backend spares those virtual servers
 		all, want.IPVS = append(all, ipvsDifferences(want.IPVS, report)...), usual.IPVS
 	case from != "ipvs":
 		want.IPVS = usual.IPVS // it only spared virtual servers when another mode's were removed

@@ -73,10 +73,9 @@ func (a *assessment) leavingIPVS() {
 		id, meaning = finding.APIServerOnIPVS, fmt.Sprintf("%s, among them the control-plane endpoint %s", meaning, server)
 	}
 	a.report(id, "ipvs.excludeCIDRs",
-		fmt.Sprintf("%s. The setting has no effect on %s, where Kubernetes' own kube-proxy flushes the whole IPVS table at start-up. "+
-			"%s keeps those entries, unless their address is on kube-ipvs0 or their port is a NodePort", meaning, a.To, a.To.Command()),
-		"check those two cases on a node; if one applies, change the mode under this project's kube-proxy first, which honours the setting as it clears IPVS away. "+
-			"Never start Kubernetes' own in that mode")
+		fmt.Sprintf("%s. In %s mode Kubernetes' own kube-proxy ignores the setting, and flushes the whole IPVS table at start-up. "+
+			"%s keeps those entries", meaning, a.To, a.To.Command()),
+		"keep ipvsExcludeCIDRs in the written config, and never start Kubernetes' own in that mode")
 }
 
 // apiServerIn returns the API server's address, if that is known and lies in one of the ranges.
