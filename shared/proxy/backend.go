@@ -26,6 +26,14 @@ type Backend interface {
 	Close() error
 }
 
+// Inspector is a Backend that can read one Service's rules back.
+type Inspector interface {
+	// Inspect compares the kernel with what the last Sync wrote for s, which
+	// is part of p. It returns a plain line for each difference, and changes
+	// nothing. It is called between Syncs, and only if the last one succeeded.
+	Inspect(ctx context.Context, p *plan.Plan, s *plan.Service) (differences []string, err error)
+}
+
 // Update is the wanted state, and how it differs from the last one that was
 // written. Both cover all families; a backend picks out its own.
 type Update struct {
