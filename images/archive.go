@@ -2,10 +2,13 @@ package main
 
 import (
 	"archive/tar"
+	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
@@ -26,6 +29,16 @@ func regular(name string, content []byte) file {
 	return file{tar.Header{Typeflag: tar.TypeReg, Name: name, Mode: 0o755, Size: int64(len(content))}, content}
 }
 
+func text(name string, content []byte) file {
+	f := regular(name, content)
+	f.Mode = 0o644
+	return f
+}
+
+func symlink(name, target string) file {
+	return file{Header: tar.Header{Typeflag: tar.TypeSymlink, Name: name, Linkname: target, Mode: 0o777}}
+}
+
 func writeTar(out io.Writer, files []file) error {
 	w := tar.NewWriter(out)
 	for _, f := range files {
@@ -39,8 +52,9 @@ func writeTar(out io.Writer, files []file) error {
 	return w.Close()
 }
 
-// writeArchive makes the index the archive's only image, so that tools need no name to find it.
-func writeArchive(path string, index v1.ImageIndex) error {
+// writeArchive makes the index the archive's only image, so that tools need no
+// name to find it. A runtime that imports it gives it the name that the manifests use.
+func writeArchive(path, repository string, index v1.ImageIndex) error {
 	dir, err := os.MkdirTemp("", "image")
 	if err != nil {
 		return err
@@ -50,11 +64,15 @@ func writeArchive(path string, index v1.ImageIndex) error {
 	if err != nil {
 		return err
 	}
-	if err := store.AppendIndex(index); err != nil {
+	names := map[string]string{"io.containerd.image.name": repository + ":dev", "org.opencontainers.image.ref.name": repository + ":dev"}
+	if err := store.AppendIndex(index, layout.WithAnnotations(names)); err != nil {
 		return err
 	}
 	files, err := filesOf(os.DirFS(dir))
 	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return err
 	}
 	out, err := os.Create(path)
@@ -62,6 +80,54 @@ func writeArchive(path string, index v1.ImageIndex) error {
 		return err
 	}
 	return errors.Join(writeTar(out, files), out.Close())
+}
+
+// readArchive unpacks what writeArchive wrote into dir, which the index then reads from.
+func readArchive(path, dir string) (v1.ImageIndex, error) {
+	in, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer in.Close()
+	if err := extract(tar.NewReader(in), dir); err != nil {
+		return nil, err
+	}
+	top, err := layout.ImageIndexFromPath(dir)
+	if err != nil {
+		return nil, err
+	}
+	listed, err := top.IndexManifest()
+	if err != nil {
+		return nil, err
+	}
+	if len(listed.Manifests) != 1 {
+		return nil, fmt.Errorf("it holds %d images, not one", len(listed.Manifests))
+	}
+	return top.ImageIndex(listed.Manifests[0].Digest)
+}
+
+func extract(archive *tar.Reader, dir string) error {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer io.Closer(root).Close()
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if header.Typeflag != tar.TypeReg {
+			continue
+		}
+		content, err := io.ReadAll(archive)
+		if err := cmp.Or(err, root.MkdirAll(filepath.Dir(header.Name), 0o700), root.WriteFile(header.Name, content, 0o600)); err != nil {
+			return err
+		}
+	}
 }
 
 func filesOf(dir fs.FS) (files []file, err error) {

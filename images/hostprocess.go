@@ -2,38 +2,36 @@ package main
 
 import (
 	"archive/tar"
-	"bytes"
-	"io"
+	"debug/buildinfo"
+	"os"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/mutate"
-	"github.com/google/go-containerregistry/pkg/v1/tarball"
-	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/kubeproxy/kube-proxy/images/internal/licences"
 )
 
 // A HostProcess container runs on the host's own Windows. So the image holds
 // none, and names no version of it.
 var windows = v1.Platform{OS: "windows", Architecture: "amd64"}
 
-func windowsImage(program []byte) (v1.Image, error) {
-	var content bytes.Buffer
-	if err := writeTar(&content, windowsFiles(program)); err != nil {
-		return nil, err
-	}
-	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(content.Bytes())), nil }
-	layer, err := tarball.LayerFromOpener(open, tarball.WithMediaType(types.OCILayer), tarball.WithCompressedCaching)
+func windowsImage(executable string) (v1.Image, error) {
+	program, err := os.ReadFile(executable)
 	if err != nil {
 		return nil, err
 	}
-	image, err := mutate.ConfigFile(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON), &v1.ConfigFile{
-		OS: windows.OS, Architecture: windows.Architecture, RootFS: v1.RootFS{Type: "layers"},
-		Config: v1.Config{Entrypoint: []string{"kube-proxy/kube-proxy.exe"}},
-	})
+	files := windowsFiles(program)
+	if _, err := buildinfo.ReadFile(executable); err == nil { // only Go's executables say what they hold
+		notices, err := licences.Of(executable)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, text("Files/kube-proxy/licences.txt", notices))
+	}
+	layer, err := layerOf(files)
 	if err != nil {
 		return nil, err
 	}
-	return mutate.AppendLayers(image, layer)
+	return imageOf(windows, v1.Config{Entrypoint: []string{"kube-proxy/kube-proxy.exe"}}, layer)
 }
 
 // windowsFiles is one layer. The runtime wants the registry's hives in a base

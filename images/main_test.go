@@ -9,10 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/validate"
 )
 
@@ -33,32 +33,33 @@ func readTar(in io.Reader) (files []file) {
 	}
 }
 
-func built(t *testing.T) []byte {
+// built returns the path of an archive with only the Windows image.
+func built(t *testing.T) string {
 	executable, archive := filepath.Join(t.TempDir(), "program"), filepath.Join(t.TempDir(), "image.tar")
-	if err := errors.Join(os.WriteFile(executable, []byte("MZ"), 0o600), build(executable, archive)); err != nil {
+	if err := errors.Join(os.WriteFile(executable, []byte("MZ"), 0o600), run([]string{"-windows", executable, "-o", archive}, io.Discard)); err != nil {
 		t.Fatal(err)
 	}
-	return must(os.ReadFile(archive))
+	return archive
 }
 
-func unpacked(t *testing.T, archive []byte) v1.ImageIndex {
-	dir := t.TempDir()
-	for _, f := range readTar(bytes.NewReader(archive)) {
-		path := filepath.Join(dir, f.Name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, f.content, 0o600)); err != nil {
-			t.Fatal(err)
-		}
-	}
-	top := must(layout.ImageIndexFromPath(dir))
-	if err := validate.Index(top); err != nil {
+func unpacked(t *testing.T, archive string) v1.ImageIndex {
+	index := must(readArchive(archive, t.TempDir()))
+	if err := validate.Index(index); err != nil {
 		t.Fatal(err)
 	}
-	return must(top.ImageIndex(must(top.IndexManifest()).Manifests[0].Digest))
+	return index
+}
+
+func wantError(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want an error with %q", err, want)
+	}
 }
 
 func TestWindowsImage(t *testing.T) {
 	archive := built(t)
-	if !bytes.Equal(archive, built(t)) {
+	if !bytes.Equal(must(os.ReadFile(archive)), must(os.ReadFile(built(t)))) {
 		t.Error("two builds differ")
 	}
 	index := unpacked(t, archive)

@@ -35,6 +35,8 @@ func mayImport(from, to string) bool {
 		return true
 	case parts[0] == "legacy":
 		return within(to, "legacy") || within(to, "backends")
+	case parts[0] == "images":
+		return within(to, "images")
 	case within(from, "backends/conformance"):
 		return within(to, "backends/conformance")
 	case parts[0] == "backends":
