@@ -4,6 +4,7 @@ package nftables
 
 import (
 	"net/netip"
+	"slices"
 
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
@@ -47,13 +48,14 @@ type sharedAddr struct {
 	addr netip.Addr
 }
 
-func newContents(w words) *contents {
+// newContents makes room for a number of Services.
+func newContents(w words, services int) *contents {
 	return &contents{
 		words:   w,
 		sets:    map[setID]*set{},
-		slots:   map[listKey][]netip.AddrPort{},
+		slots:   make(map[listKey][]netip.AddrPort, services),
 		arrived: map[listKey][]netip.AddrPort{},
-		users:   map[sharedAddr]int{},
+		users:   make(map[sharedAddr]int, services),
 	}
 }
 
@@ -112,6 +114,10 @@ func (e *edit) delta(id setID) *delta {
 func (d *delta) add(el *element) {
 	d.count++
 	if !el.set.filledByKernel() {
+		const room = 256                    // for one element
+		if cap(d.adds)-len(d.adds) < room { // append would copy a long list five times over
+			d.adds = slices.Grow(d.adds, max(len(d.adds), room))
+		}
 		d.adds.element(el)
 	}
 }

@@ -39,7 +39,11 @@ func (t *table) rebuild(p *plan.Plan) error {
 func (t *table) build(p *plan.Plan, suffix string) *transaction {
 	w := t.words
 	w.suffix = suffix
-	t.held = newContents(w)
+	expected := 0
+	if p.Networks[t.family].Primary { // the other family is often empty
+		expected = len(p.Services)
+	}
+	t.held = newContents(w, expected)
 	e := newEdit(t.held)
 	e.setNetwork(p.Networks[t.family])
 	for _, service := range p.Services {

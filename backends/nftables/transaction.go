@@ -70,15 +70,9 @@ func (tx *transaction) appendTo(b *batch) *batch {
 	return b
 }
 
-// prepare writes all but the base chains. Elements go in before rules: the
-// kernel checks each new element of a map against every rule that uses it.
+// prepare writes all but the base chains. Rules go in before elements: the
+// kernel walks a whole map for each chain that starts to use it.
 func (tx *transaction) prepare(b *batch) {
-	size := 0
-	for _, d := range tx.deltas {
-		size += len(d.deletes) + len(d.adds)
-	}
-	b.attributes = slices.Grow(b.attributes, size+size/8+512)
-
 	if tx.needsCounters {
 		b.addRejectedCounters()
 	}
@@ -90,15 +84,20 @@ func (tx *transaction) prepare(b *batch) {
 			b.addChain(c.chain)
 		}
 	}
-	for id, d := range tx.deltas {
-		name := tx.setName(id)
-		b.deleteElements(name, d.deletes)
-		b.addElements(name, d.adds)
-	}
 	for _, c := range tx.chains {
 		if c.hook == nil {
 			b.setRules(c.chain)
 		}
+	}
+	size := 0
+	for _, d := range tx.deltas {
+		size += len(d.deletes) + len(d.adds)
+	}
+	b.attributes = slices.Grow(b.attributes, size+size/64+512)
+	for id, d := range tx.deltas {
+		name := tx.setName(id)
+		b.deleteElements(name, d.deletes)
+		b.addElements(name, d.adds)
 	}
 }
 

@@ -48,6 +48,9 @@ type nameSet map[cluster.Name]struct{}
 
 // Apply brings the plan up to date and returns the Services whose plan differs.
 func (p *Planner) Apply(c cluster.Changes) []Change {
+	if n := len(c.Services); len(p.inputs) == 0 && n > 0 { // growing a map costs more than filling it
+		p.plan.Services, p.inputs, p.claims = make(map[cluster.Name]*Service, n), make(map[cluster.Name]cluster.ServiceState, n), make(claims, n)
+	}
 	stale := make(nameSet, len(c.Services))
 	if p.applySurroundings(c.Surroundings) {
 		for name := range p.inputs {
