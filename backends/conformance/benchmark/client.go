@@ -14,15 +14,20 @@ import (
 // The client makes blocking system calls on the thread that is in its pod. Go's
 // own sockets would add the scheduler's time to every figure.
 
-// patience is how long an answer may take, even under emulation.
-const patience = 200 * time.Millisecond
+const (
+	// patience is how long an answer may take, even under emulation.
+	patience = 200 * time.Millisecond
+	// glance is for a client that asks until the rules are there. A packet that
+	// is lost before then adds this to the figure.
+	glance = 5 * time.Millisecond
+)
 
 func sockaddr(addr netip.Addr, port int) unix.Sockaddr {
 	return &unix.SockaddrInet4{Addr: addr.As4(), Port: port}
 }
 
 // socket is closed with a reset, which leaves no port waiting.
-func socket(kind int) (int, error) {
+func socket(kind int, patience time.Duration) (int, error) {
 	fd, err := unix.Socket(unix.AF_INET, kind|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return 0, err
@@ -36,21 +41,23 @@ func socket(kind int) (int, error) {
 
 // reach returns the endpoint that a new connection gets to, or the zero Addr,
 // and the time that it took to connect.
-func reach(addr netip.Addr, port int) (endpoint netip.Addr, connecting time.Duration) {
-	fd, err := socket(unix.SOCK_STREAM)
+func reach(addr netip.Addr, port int, patience time.Duration) (endpoint netip.Addr, connecting time.Duration) {
+	fd, err := socket(unix.SOCK_STREAM, patience)
 	if err != nil {
 		return endpoint, 0
 	}
 	defer unix.Close(fd)
 	to, started := sockaddr(addr, port), time.Now()
-	if unix.Connect(fd, to) != nil {
+	for err = unix.Connect(fd, to); errors.Is(err, unix.EINTR); {
+		err = unix.Connect(fd, to)
+	}
+	if connecting = time.Since(started); err != nil && !errors.Is(err, unix.EISCONN) {
 		return endpoint, 0
 	}
-	connecting = time.Since(started)
-	return answer(fd), connecting
+	return ask(fd), connecting
 }
 
-// ask sends one datagram on a connected socket.
+// ask sends one byte on a connected socket.
 func ask(fd int) netip.Addr {
 	if _, err := unix.Write(fd, []byte{0}); err != nil {
 		return netip.Addr{}

@@ -19,13 +19,13 @@ import (
 )
 
 // floor is the time that client-go takes just to list the Services and slices,
-// both at once, from the API server's cache. It is the median of three.
+// both at once, from the API server's cache. It is the median of five.
 func (c *cluster) floor() (time.Duration, error) {
 	if c.api == nil || testbed.InGuest() {
 		return 0, nil
 	}
 	var took []time.Duration
-	for range 3 {
+	for range 5 {
 		started, services := time.Now(), make(chan error)
 		go func() { services <- c.list("/api", corev1.SchemeGroupVersion, "services", &corev1.ServiceList{}) }()
 		if err := errors.Join(c.list("/apis", discoveryv1.SchemeGroupVersion, "endpointslices", &discoveryv1.EndpointSliceList{}), <-services); err != nil {

@@ -13,6 +13,8 @@ import (
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
 )
 
 // stride is a prime, so that stepping by it visits every Service, far apart.
@@ -29,7 +31,11 @@ func (s shape) tcpServices(n int) (picked []int) {
 }
 
 func answers(service int) bool {
-	endpoint, _ := reach(clusterIP(service), servicePort)
+	wait := glance
+	if testbed.InGuest() {
+		wait = patience
+	}
+	endpoint, _ := reach(clusterIP(service), servicePort, wait)
 	return endpoint.IsValid()
 }
 
@@ -57,7 +63,7 @@ func (t *trial) measureConnect() error {
 	var took []time.Duration
 	for i, until := 0, time.Now().Add(3*t.beat); i < len(services) || len(took) == 0 || (i < enough && time.Now().Before(until)); i++ {
 		service := services[i%len(services)]
-		endpoint, connecting := reach(clusterIP(service), servicePort)
+		endpoint, connecting := reach(clusterIP(service), servicePort, patience)
 		if endpoint.IsValid() {
 			took = append(took, connecting)
 		} else if _, err := await(time.Now(), time.Now().Add(10*time.Second), func() bool { return answers(service) }); err != nil {
@@ -86,7 +92,7 @@ func (t *trial) change() (time.Duration, error) {
 
 func (t *trial) awaitProbe(since time.Time, want netip.Addr) (time.Duration, error) {
 	return t.await(since, func() bool {
-		got, _ := reach(clusterIP(0), probePort(0))
+		got, _ := reach(clusterIP(0), probePort(0), patience)
 		return got == want
 	})
 }
@@ -202,7 +208,7 @@ func (t *trial) measureUDP() error {
 
 // moveFlow times how long a client that keeps its socket stays with a replaced endpoint.
 func (t *trial) moveFlow(service int) (time.Duration, error) {
-	fd, err := socket(unix.SOCK_DGRAM)
+	fd, err := socket(unix.SOCK_DGRAM, patience)
 	if err != nil {
 		return 0, err
 	}
@@ -223,7 +229,7 @@ func (t *trial) moveFlow(service int) (time.Duration, error) {
 // track sends datagrams that the outside host drops. Their time is not the proxy's.
 func (t *trial) track(flows, port int) error {
 	defer func(since time.Time) { t.deadline = t.deadline.Add(time.Since(since)) }(time.Now())
-	fd, err := socket(unix.SOCK_DGRAM)
+	fd, err := socket(unix.SOCK_DGRAM, patience)
 	if err != nil {
 		return err
 	}
@@ -244,6 +250,6 @@ func (t *trial) track(flows, port int) error {
 	})
 }
 
-func quantile(all []time.Duration, q float64) time.Duration {
+func quantile[T cmp.Ordered](all []T, q float64) T {
 	return slices.Sorted(slices.Values(all))[int(q*float64(len(all)-1)+0.5)]
 }

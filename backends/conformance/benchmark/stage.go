@@ -4,9 +4,12 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
+	"syscall"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/net/ipv4"
@@ -62,7 +65,7 @@ func (s *stage) close() {
 
 // serve answers each connection or datagram with the address that it came to.
 func (s *stage) serve() error {
-	streams, err := net.ListenTCP("tcp4", &net.TCPAddr{Port: targetPort})
+	streams, err := (&net.ListenConfig{Control: deferAccept}).Listen(context.Background(), "tcp4", fmt.Sprint(":", targetPort))
 	if err != nil {
 		return err
 	}
@@ -77,13 +80,22 @@ func (s *stage) serve() error {
 	return packets.SetControlMessage(ipv4.FlagDst, true)
 }
 
+// deferAccept keeps the server asleep until the client has timed its connect.
+// Waking another CPU takes longer than any proxy's rules, and varies as much.
+func deferAccept(_, _ string, conn syscall.RawConn) (err error) {
+	closed := conn.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_DEFER_ACCEPT, 1) })
+	return cmp.Or(closed, err)
+}
+
 func answerStreams(listener net.Listener) {
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
 			return
 		}
-		_, _ = conn.Write(conn.LocalAddr().(*net.TCPAddr).IP.To4()) // the client may have left
+		if _, err := conn.Read(make([]byte, 1)); err == nil {
+			_, _ = conn.Write(conn.LocalAddr().(*net.TCPAddr).IP.To4()) // the client may have left
+		}
 		conn.Close()
 	}
 }

@@ -45,7 +45,26 @@ func (t *trial) steps() []step {
 	return append(steps, step{"restart", t.measureRestart})
 }
 
-func (r run) trial(c *cluster, p peer) (_ result, err error) {
+// trial makes a short start the median of five, each on an empty node.
+func (r run) trial(c *cluster, p peer) (result, error) {
+	whole, err := r.attempt(c, p, (*trial).steps)
+	first, started := whole.figures[start]
+	if err != nil || !started || !c.shape.headline || first > shortStart.Seconds() {
+		return whole, err
+	}
+	starts := []float64{first}
+	for len(starts) < 5 && err == nil {
+		var again result
+		again, err = r.attempt(c, p, func(t *trial) []step { return t.steps()[:1] })
+		starts = append(starts, cmp.Or(again.figures[start], again.limit.Seconds()))
+	}
+	whole.figures[start] = quantile(starts, 0.5)
+	return whole, err
+}
+
+const shortStart = 10 * time.Second
+
+func (r run) attempt(c *cluster, p peer, steps func(*trial) []step) (_ result, err error) {
 	t := &trial{run: r, cluster: c, result: result{peer: p, figures: map[figure]float64{}, limit: cmp.Or(r.cap, c.shape.limit)}}
 	if t.scratch, err = os.MkdirTemp("", "benchmark"); err != nil {
 		return t.result, err
@@ -63,12 +82,12 @@ func (r run) trial(c *cluster, p peer) (_ result, err error) {
 		defer cut()
 	}
 	t.deadline = time.Now().Add(t.limit)
-	err = t.client.Do(t.measure)
+	err = t.client.Do(func() error { return t.measure(steps(t)) })
 	return t.result, err
 }
 
-func (t *trial) measure() error {
-	for _, s := range t.steps() {
+func (t *trial) measure(steps []step) error {
+	for _, s := range steps {
 		t.say("%s: %s: %s", t.cluster.shape.name, t.peer, s.name)
 		err := s.measure()
 		switch {
