@@ -25,6 +25,9 @@ type Quirks struct {
 type Client struct {
 	// Anonymous withholds the pod's credentials from APIServer when there is no Kubeconfig.
 	Anonymous bool
+	// StreamLists leaves it to client-go's gate whether a list is asked for as a
+	// stream of events, which is slower at both ends.
+	StreamLists bool
 
 	ContentType, AcceptContentTypes string
 	QPS                             float32

@@ -30,6 +30,9 @@ func (p Proxy) run(ctx context.Context) error {
 	defer stop()
 	klog.InfoS("Starting", "mode", p.Driver.Mode, "version", p.Version, "node", p.Config.NodeName, "detectLocal", p.Config.DetectLocal)
 
+	// The lists arrive while the kernel is probed, which is mostly waiting.
+	store := source.NewStore(func() {})
+	events, sourceErr := p.startSource(ctx, store)
 	k, err := p.openKernel()
 	if err != nil {
 		return err
@@ -38,10 +41,9 @@ func (p Proxy) run(ctx context.Context) error {
 	families := slices.Sorted(maps.Keys(k.backends))
 
 	status := health.NewStatus(families, 2*p.Config.SyncPeriod)
-	store := source.NewStore(onChange(status, families))
-	events, err := p.startSource(ctx, store)
-	if err != nil {
-		return err
+	store.OnChange(onChange(status, families))
+	if sourceErr != nil {
+		return sourceErr
 	}
 	if err := p.prepareHost(); err != nil {
 		return err

@@ -29,32 +29,29 @@ const endpointsEach = 5
 var replayPods = netip.MustParsePrefix("100.64.0.0/10")
 
 // replay stands in for an API server in benchmarks and counts, where a real one would
-// take most of the machine. It serves watches, over TLS and HTTP/2.
+// take most of the machine. It serves lists and watches, over TLS and HTTP/2.
 type replay struct {
 	b          testing.TB
 	kubeconfig string
-	initial    map[string][]byte // the start of each resource's watch
-	changes    chan []byte       // more for the watch of slices
+	lists      map[string][]byte // by resource
+	changes    chan []byte       // events for the watch of slices
 	services   chan []byte       // and for that of Services
 }
 
 func newReplay(b testing.TB, services int) *replay {
-	r := &replay{b: b, kubeconfig: filepath.Join(b.TempDir(), "kubeconfig"), initial: map[string][]byte{}, changes: make(chan []byte), services: make(chan []byte)}
-	add := func(resource string, kind watch.EventType, o runtime.Object) {
-		r.initial[resource] = append(r.initial[resource], r.event(kind, o)...)
-	}
+	r := &replay{b: b, kubeconfig: filepath.Join(b.TempDir(), "kubeconfig"), changes: make(chan []byte), services: make(chan []byte)}
+	meta := metav1.ListMeta{ResourceVersion: "1"}
+	allServices, allSlices := &corev1.ServiceList{ListMeta: meta}, &discoveryv1.EndpointSliceList{ListMeta: meta}
 	for n := range services {
-		add("services", watch.Added, replayService(n))
-		add("endpointslices", watch.Added, replaySlice(n, 0))
+		allServices.Items, allSlices.Items = append(allServices.Items, *replayService(n)), append(allSlices.Items, *replaySlice(n, 0))
 	}
-	nodeType := metav1.TypeMeta{APIVersion: "v1", Kind: "Node"}
-	add("nodes", watch.Added, &corev1.Node{TypeMeta: nodeType, ObjectMeta: metav1.ObjectMeta{Name: nodeOf(0), ResourceVersion: "1"},
-		Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "192.0.2.1"}}}})
-	end := metav1.ObjectMeta{ResourceVersion: "1", Annotations: map[string]string{metav1.InitialEventsAnnotationKey: "true"}}
-	add("services", watch.Bookmark, &corev1.Service{TypeMeta: serviceType, ObjectMeta: end})
-	add("endpointslices", watch.Bookmark, &discoveryv1.EndpointSlice{TypeMeta: sliceType, ObjectMeta: end})
-	add("nodes", watch.Bookmark, &corev1.Node{TypeMeta: nodeType, ObjectMeta: end})
-	add("servicecidrs", watch.Bookmark, &networkingv1.ServiceCIDR{TypeMeta: metav1.TypeMeta{APIVersion: "networking.k8s.io/v1", Kind: "ServiceCIDR"}, ObjectMeta: end})
+	r.lists = map[string][]byte{
+		"services":       r.encode(allServices),
+		"endpointslices": r.encode(allSlices),
+		"servicecidrs":   r.encode(&networkingv1.ServiceCIDRList{ListMeta: meta}),
+		"nodes": r.encode(&corev1.NodeList{ListMeta: meta, Items: []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: nodeOf(0)},
+			Status: corev1.NodeStatus{Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "192.0.2.1"}}}}}}),
+	}
 
 	server := httptest.NewUnstartedServer(r)
 	server.EnableHTTP2 = true
@@ -70,13 +67,13 @@ func (r *replay) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	if resource == "events" {
 		return
 	}
-	if request.URL.Query().Get("sendInitialEvents") != "true" {
-		http.Error(w, "only streamed lists are served", http.StatusBadRequest)
+	if !request.URL.Query().Has("watch") {
+		_, _ = w.Write(r.lists[resource]) // the proxy reports a short one
 		return
 	}
 	more := map[string]chan []byte{"endpointslices": r.changes, "services": r.services}[resource]
 	w.Header().Set("Content-Type", runtime.ContentTypeProtobuf+";stream=watch")
-	for events := r.initial[resource]; ; {
+	for events := []byte(nil); ; {
 		if _, err := w.Write(events); err != nil || http.NewResponseController(w).Flush() != nil {
 			return
 		}
@@ -93,10 +90,14 @@ func (r *replay) change(service, version int) []byte {
 	return r.event(watch.Modified, replaySlice(service, version))
 }
 
-func (r *replay) event(kind watch.EventType, o runtime.Object) []byte {
+func (r *replay) encode(o runtime.Object) []byte {
 	raw, err := runtime.Encode(protobuf.NewSerializer(nil, nil), o)
 	must(r.b, err)
-	frame, err := (&metav1.WatchEvent{Type: string(kind), Object: runtime.RawExtension{Raw: raw}}).Marshal()
+	return raw
+}
+
+func (r *replay) event(kind watch.EventType, o runtime.Object) []byte {
+	frame, err := (&metav1.WatchEvent{Type: string(kind), Object: runtime.RawExtension{Raw: r.encode(o)}}).Marshal()
 	must(r.b, err)
 	return append(binary.BigEndian.AppendUint32(nil, uint32(len(frame))), frame...)
 }

@@ -98,6 +98,7 @@ func (v *converter) quirks() config.Quirks {
 		RetryListen:        !v.Config.BindAddressHardFail,
 		Client: config.Client{
 			Anonymous:          v.Master != "" && client.Kubeconfig == "",
+			StreamLists:        true,
 			ContentType:        client.ContentType,
 			AcceptContentTypes: client.AcceptContentTypes,
 			QPS:                client.QPS,

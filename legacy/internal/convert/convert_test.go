@@ -67,7 +67,7 @@ func plainDefaults() *config.Config {
 	c.NodeName, c.DetectLocal, c.MinSyncPeriod = "host", config.NoDetector, time.Second
 	c.NodePortAddresses = []config.AddressChoice{{Range: everyIPv4}, {Range: loopbackIPv4}, {Range: everyIPv6}}
 	c.Quirks = config.Quirks{OpenUnlistedFamily: true, NoRelayMetrics: true, RetryListen: true,
-		Client: config.Client{ContentType: "application/vnd.kubernetes.protobuf", QPS: 5, Burst: 10}}
+		Client: config.Client{StreamLists: true, ContentType: "application/vnd.kubernetes.protobuf", QPS: 5, Burst: 10}}
 	return c
 }
 
@@ -87,7 +87,7 @@ func TestSettings(t *testing.T) {
 		"--master=https://m":                func(c *C) { c.APIServer, c.Quirks.Client.Anonymous = "https://m", true },
 		"--master=https://m --kubeconfig=k": func(c *C) { c.APIServer, c.Kubeconfig = "https://m", "k" },
 		"{clientConnection: {contentType: a, acceptContentTypes: b, qps: -1, burst: 3}}": func(c *C) {
-			c.Quirks.Client = config.Client{ContentType: "a", AcceptContentTypes: "b", QPS: -1, Burst: 3}
+			c.Quirks.Client = config.Client{StreamLists: true, ContentType: "a", AcceptContentTypes: "b", QPS: -1, Burst: 3}
 		},
 		"--bind-address=::":              func(*C) {},
 		"--bind-address=::ffff:10.0.0.1": func(c *C) { c.NodeIPs = []netip.Addr{netip.MustParseAddr("10.0.0.1")} },

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/http"
 	"runtime"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +24,8 @@ import (
 // Client holds a REST client for each group. They share one connection.
 type Client struct {
 	Core, Discovery, Networking, Events *rest.RESTClient
+
+	StreamLists bool // as in config.Client
 }
 
 // Connect prepares a client; it sends nothing yet. With no kubeconfig it uses
@@ -42,6 +45,7 @@ func Connect(settings *config.Config, version string) (*Client, error) {
 	config.ContentType = cmp.Or(tuning.ContentType, apiruntime.ContentTypeProtobuf)
 	config.AcceptContentTypes, config.QPS, config.Burst = tuning.AcceptContentTypes, tuning.QPS, tuning.Burst
 	config.UserAgent = fmt.Sprintf("kube-proxy/%s (%s/%s)", version, runtime.GOOS, runtime.GOARCH)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return impatient{next} })
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("the API server's credentials cannot be used: %w", err)
@@ -61,6 +65,8 @@ func Connect(settings *config.Config, version string) (*Client, error) {
 		Discovery:  group("/apis", discoveryv1.SchemeGroupVersion),
 		Networking: group("/apis", networkingv1.SchemeGroupVersion),
 		Events:     group("/apis", eventsv1.SchemeGroupVersion),
+
+		StreamLists: tuning.StreamLists,
 	}
 	return c, err
 }

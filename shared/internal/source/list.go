@@ -32,14 +32,15 @@ const maxObjectSize = 64 << 20
 
 var protobufMagic = []byte("k8s\x00")
 
-// readList calls each for every item, and returns the list's own metadata.
+// readList calls each for every item, which is good until the next call. It
+// returns the list's own metadata.
 func readList[T any, P message[T]](body io.Reader, each func(P)) (meta metav1.ListMeta, err error) {
 	in := bufio.NewReaderSize(body, 64<<10)
 	if magic, _ := in.Peek(len(protobufMagic)); !bytes.Equal(magic, protobufMagic) { // a failure will recur
 		return readJSONList(in, each)
 	}
 	const envelopeContent, listMeta, listItem = 2, 1, 2
-	r := fieldReader{in: in}
+	r, item := fieldReader{in: in}, P(new(T))
 	size, err := r.enter(len(protobufMagic), envelopeContent)
 	for r.consumed = 0; err == nil && r.consumed < size; {
 		var field protowire.Number
@@ -49,8 +50,7 @@ func readList[T any, P message[T]](body io.Reader, each func(P)) (meta metav1.Li
 		case field == listMeta:
 			err = meta.Unmarshal(value)
 		case field == listItem:
-			item := P(new(T))
-			if err = item.Unmarshal(value); err == nil {
+			if err = decodeOver(item, value); err == nil {
 				each(item)
 			}
 		}

@@ -4,18 +4,18 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"reflect"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 )
 
 func readServices(body []byte) (got corev1.ServiceList, err error) {
-	got.ListMeta, err = readList(bytes.NewReader(body), func(s *corev1.Service) { got.Items = append(got.Items, *s) })
+	got.ListMeta, err = readList(bytes.NewReader(body), func(s *corev1.Service) { got.Items = append(got.Items, *s.DeepCopy()) })
 	return got, err
 }
 
@@ -37,7 +37,7 @@ func TestListIsReadWholeOrNotAtAll(t *testing.T) {
 		for _, body := range [][]byte{asProtobuf, asJSON} {
 			for cut := range len(body) + 1 {
 				got, err := readServices(body[:cut])
-				if (err == nil && !reflect.DeepEqual(got, want)) || (err != nil && cut == len(body)) {
+				if (err == nil && !equality.Semantic.DeepEqual(got, want)) || (err != nil && cut == len(body)) {
 					t.Fatalf("%d of the %d bytes of %.4q give %v and %v", cut, len(body), body, got, err)
 				}
 			}

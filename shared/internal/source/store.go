@@ -33,6 +33,7 @@ type Store struct {
 	started  time.Time
 
 	mu       sync.Mutex
+	edited   bool // since the lock was taken
 	listed   part
 	services map[cluster.Name]*cluster.Service
 	slices   map[cluster.Name]*cluster.Slice
@@ -48,7 +49,7 @@ type Trigger struct {
 	At     time.Time
 }
 
-// NewStore returns an empty store, which calls onChange for every change.
+// NewStore returns an empty store, which calls onChange for every group of changes.
 func NewStore(onChange func()) *Store {
 	return &Store{
 		onChange: onChange,
@@ -61,6 +62,9 @@ func NewStore(onChange func()) *Store {
 		dirty:    map[cluster.Name]struct{}{},
 	}
 }
+
+// OnChange has the store call f for each later group of changes.
+func (s *Store) OnChange(f func()) { s.edit(func() { s.onChange = f }) }
 
 // Complete is closed once the store has a whole view of the cluster.
 func (s *Store) Complete() <-chan struct{} { return s.complete }
@@ -110,17 +114,19 @@ func (s *Store) edit(changes func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	changes()
+	if s.edited {
+		s.edited = false
+		s.onChange()
+		select {
+		case s.changed <- struct{}{}:
+		default:
+		}
+	}
 }
 
 // The methods below are called within edit.
 
-func (s *Store) notify() {
-	s.onChange()
-	select {
-	case s.changed <- struct{}{}:
-	default:
-	}
-}
+func (s *Store) notify() { s.edited = true }
 
 func (s *Store) markListed(p part) {
 	if s.listed != allParts && s.listed|p == allParts {
