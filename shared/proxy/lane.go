@@ -34,6 +34,9 @@ type lane struct {
 	backlog  *backlog      // nil unless the last write failed
 	dropping dropCount
 
+	lastError   error // of the last write that failed, however long ago
+	lastErrorAt time.Time
+
 	waiting    bool      // the backend waits for something that the other family may need too
 	complained time.Time // when a wait was last logged
 }
@@ -120,6 +123,9 @@ func (l *lane) write(ctx context.Context, u Update) (again time.Duration, err er
 }
 
 func (l *lane) fail(err error, again time.Duration, changes []plan.Change, triggers []source.Trigger) {
+	if !errors.As(err, new(CapabilityError)) {
+		l.lastError, l.lastErrorAt = err, time.Now()
+	}
 	if l.backlog == nil {
 		l.backlog = newBacklog()
 		l.backlog.add(changes, triggers)

@@ -28,6 +28,7 @@ type loop struct {
 	planner  *plan.Planner
 	status   *health.Status
 	events   *kube.Recorder
+	asked    questions
 	lanes    []*lane
 	unusable map[cluster.Family]error
 	vet      func(Host) error
@@ -53,12 +54,21 @@ func (l *loop) run(ctx context.Context) error {
 		if err := l.sync(ctx, changes, triggers, verify); err != nil {
 			return err
 		}
-		sleep(ctx, time.Until(started.Add(l.config.MinSyncPeriod)))
-
-		verify = false
-		select {
-		case <-ctx.Done():
+		l.pause(ctx, time.Until(started.Add(l.config.MinSyncPeriod)))
+		if verify = l.awaitWork(ctx, audit.C); ctx.Err() != nil {
 			return nil
+		}
+	}
+}
+
+// awaitWork returns when there is cause to sync, or ctx has ended.
+func (l *loop) awaitWork(ctx context.Context, audit <-chan time.Time) (verify bool) {
+	for {
+		select {
+		case question := <-l.asked:
+			question(l)
+			continue
+		case <-ctx.Done():
 		case <-l.store.Changed():
 		case <-l.nextDue():
 		case <-l.retired:
@@ -66,22 +76,27 @@ func (l *loop) run(ctx context.Context) error {
 			for _, lane := range l.lanes {
 				lane.flows.Recheck(l.planner.Plan())
 			}
-		case <-audit.C:
-			verify = true
+		case <-audit:
+			return true
 		}
+		return false
 	}
 }
 
 // awaitView keeps the old rules in force until every object has been listed.
 // Writing sooner would cut off each Service that has not been seen yet.
 func (l *loop) awaitView(ctx context.Context) bool {
+	reminder := time.NewTicker(reminderPeriod)
+	defer reminder.Stop()
 	for {
 		select {
+		case question := <-l.asked:
+			question(l)
 		case <-ctx.Done():
 			return false
 		case <-l.store.Complete():
 			return true
-		case <-time.After(reminderPeriod):
+		case <-reminder.C:
 			klog.Warning("Still waiting for the API server to list Services, EndpointSlices and Nodes; the check command says why")
 		}
 	}

@@ -48,7 +48,8 @@ func (p Proxy) run(ctx context.Context) error {
 	if err := p.prepareHost(); err != nil {
 		return err
 	}
-	closeServers, err := p.serve(ctx, status.Handler(store.NodeEligible), events)
+	asked := make(questions)
+	closeServers, err := p.serve(ctx, status.Handler(store.NodeEligible), events, asked)
 	if err != nil {
 		return err
 	}
@@ -62,7 +63,7 @@ func (p Proxy) run(ctx context.Context) error {
 	}
 
 	l := &loop{mode: p.Driver.Mode, config: p.Config, store: store, status: status, events: events, unusable: k.unusable,
-		vet: p.Vet, replaces: p.Replaces, planner: plan.NewPlanner(p.planOptions(families))}
+		asked: asked, vet: p.Vet, replaces: p.Replaces, planner: plan.NewPlanner(p.planOptions(families))}
 	for _, family := range families {
 		lane := newLane(family, k.backends[family], status, events)
 		defer lane.close()

@@ -31,7 +31,7 @@ type port struct {
 // serve opens the health and metrics ports. A failure stops the start, unless
 // told otherwise: load balancers would take whatever holds the health port for
 // this proxy.
-func (p Proxy) serve(ctx context.Context, probes http.Handler, events *kube.Recorder) (closeAll func(), err error) {
+func (p Proxy) serve(ctx context.Context, probes http.Handler, events *kube.Recorder, _ questions) (closeAll func(), err error) {
 	ctx, stop := context.WithCancel(ctx)
 	var servers sync.WaitGroup
 	closeAll = func() { stop(); servers.Wait() }
