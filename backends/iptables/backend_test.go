@@ -37,14 +37,14 @@ func (n *node) written() (count int) {
 
 func TestAnyHistoryLeavesWhatAFreshStartWrites(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
-		for seed := range uint64(4) {
-			o, steps := backendtest.Vary(s.options(), seed), 0
+		clustertest.ForSeeds(t, 4, 30, func(t *testing.T, h clustertest.History) {
+			o, steps := backendtest.Vary(s.options(), h.Seed), 0
 			n := s.start(t, newHost(t), o)
-			for step, whole := range clustertest.Walk(seed, 30) {
+			for step, whole := range h.Walk(t) {
 				if steps++; steps%13 == 0 {
 					n, step = s.start(t, n.host, o), whole
 				}
-				if n.sync(step); steps%10 != 0 {
+				if n.sync(step); steps%10 != 0 && steps != h.Steps {
 					continue
 				}
 				must(t, n.write(proxy.Update{Verify: true}))
@@ -53,7 +53,7 @@ func TestAnyHistoryLeavesWhatAFreshStartWrites(t *testing.T) {
 					t.Fatalf("a restart wrote rules, so some are not spelled as they are listed:\n%s", strings.Join(n.listing(), "\n"))
 				}
 			}
-		}
+		})
 	})
 }
 

@@ -22,19 +22,19 @@ import (
 
 func TestAnyHistoryLeavesWhatAFreshStartWrites(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
-		for seed := range uint64(3) {
-			o, steps := backendtest.Vary(s.options(), seed), 0
+		clustertest.ForSeeds(t, 3, 24, func(t *testing.T, h clustertest.History) {
+			o, steps := backendtest.Vary(s.options(), h.Seed), 0
 			n := s.start(t, nil, o)
-			for step, whole := range clustertest.Walk(seed, 24) {
-				if steps++; steps == 15 {
+			for step, whole := range h.Walk(t) {
+				if steps++; steps%15 == 0 {
 					n, step = s.start(t, n.host, o), whole
 				}
-				if n.sync(step); steps%12 == 0 {
+				if n.sync(step); steps%12 == 0 || steps == h.Steps {
 					must(t, n.try(proxy.Update{Verify: true}))
 					n.drained().holds(s.start(t, nil, o).sync(whole).listing())
 				}
 			}
-		}
+		})
 	})
 }
 

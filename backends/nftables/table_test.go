@@ -26,18 +26,18 @@ func (s setup) asIfFresh(n *node, o plan.Options, whole cluster.Changes) {
 
 func TestAnyHistoryLeavesWhatAFreshStartWrites(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
-		for seed := range uint64(4) {
-			o, steps := backendtest.Vary(s.options(), seed), 0
+		clustertest.ForSeeds(t, 4, 60, func(t *testing.T, h clustertest.History) {
+			o, steps := backendtest.Vary(s.options(), h.Seed), 0
 			n := s.start(t, newHost(t), o)
-			for step, whole := range clustertest.Walk(seed, 60) {
+			for step, whole := range h.Walk(t) {
 				if steps++; steps%25 == 0 {
 					n, step = s.start(t, n.host, o), whole
 				}
-				if n.sync(step); steps%6 == 0 {
+				if n.sync(step); steps%6 == 0 || steps == h.Steps {
 					s.asIfFresh(n, o, whole)
 				}
 			}
-		}
+		})
 	})
 }
 

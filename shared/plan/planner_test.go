@@ -42,12 +42,17 @@ func fresh(o plan.Options, c cluster.Changes) *plan.Plan {
 }
 
 func TestAnyHistoryGivesThePlanOfAFreshStart(t *testing.T) {
-	for seed := range uint64(40) {
-		o := defaults()
+	clustertest.ForSeeds(t, 40, 50, func(t *testing.T, h clustertest.History) {
+		o, seed := defaults(), h.Seed
+		o.ExpectsNode, o.MasqueradeAll, o.BindExternalIPs = seed%5 < 2, seed%7 == 0, seed%8 == 2
+		o.Capabilities = plan.Capabilities{RejectsWrongPort: true, BindsAddresses: seed%4 == 2, OneList: seed%4 == 2, DropsUnassigned: seed%4 == 0}
+		if seed%4 == 3 { // limits that some Services pass and then meet again
+			o.Capabilities.MaxPairs, o.Capabilities.MaxPinned = 1000, 50
+		}
 		o.PodsByNode, o.Capabilities.PinsAddressOnly = seed%2 == 0, seed%3 == 0
 		o.NodePorts = plan.NodePortSelector{Primary: true, Ranges: prefixes("::1/128")}
 		planner, follower := plan.NewPlanner(o), map[cluster.Name]*plan.Service{}
-		for step, whole := range clustertest.Walk(seed, 50) {
+		for step, whole := range h.Walk(t) {
 			if n := len(whole.Services) + len(step.Services); seed%4 == 1 {
 				o.Capabilities = plan.Capabilities{Balancers: true, NoDirectReturn: n%3 == 0, NoAffinity: n%4 == 0, OneFamily: n%5 == 0}
 				planner.SetCapabilities(o.Capabilities)
@@ -55,14 +60,14 @@ func TestAnyHistoryGivesThePlanOfAFreshStart(t *testing.T) {
 			follow(t, follower, planner.Apply(step))
 			got, want := planner.Plan(), fresh(o, whole)
 			if !reflect.DeepEqual(got, want) {
-				t.Fatalf("seed %d: got\n%s\nwant\n%s", seed, describe(got), describe(want))
+				t.Fatalf("got\n%s\nwant\n%s", describe(got), describe(want))
 			}
 			if !maps.Equal(follower, got.Services) {
-				t.Fatalf("seed %d: the changes do not add up to the plan", seed)
+				t.Fatal("the changes do not add up to the plan")
 			}
 			keepsItsPromises(t, got)
 		}
-	}
+	})
 }
 
 // follow knows only the changes, as a backend does.

@@ -123,32 +123,45 @@ func (w *walk) change(name cluster.Name) cluster.ServiceState {
 
 func (w *walk) service(name cluster.Name) *cluster.Service {
 	frontend := func() []netip.Addr { return addrs(frontends, 1+w.IntN(6)) }
+	external := func() []netip.Addr { return pick(w, frontend(), frontend(), frontend(), addrs(nodes, 1+w.IntN(2))) }
 	s := &cluster.Service{
 		Name:          name,
 		Created:       time.Unix(int64(w.IntN(3)), 0),
 		ClusterIPs:    pick(w, frontend(), frontend(), some(w, frontend()...)),
-		ExternalIPs:   some(w, frontend()...),
-		IngressIPs:    some(w, frontend()...),
+		ExternalIPs:   some(w, external()...),
+		IngressIPs:    some(w, external()...),
 		SourceRanges:  some(w, slices.Concat(ranges(nodes, 8), ranges(pods, 1+w.IntN(3)))...),
 		InternalLocal: w.oneIn(3),
 		ExternalLocal: w.oneIn(2),
 		Affinity:      pick(w, 0, 0, time.Minute, time.Hour),
+
+		PreserveDestination: w.oneIn(8),
+	}
+	if w.oneIn(8) {
+		s.SourceRanges = append(s.SourceRanges, netip.PrefixFrom(pick(w, netip.IPv4Unspecified(), netip.IPv6Unspecified()), 0))
+	}
+	if s.ExternalLocal {
+		s.HealthCheckPort = pick[uint16](w, 0, 30002, 32000, 32001)
 	}
 	for _, port := range some(w, ports()...) {
-		s.Ports = append(s.Ports, cluster.ServicePort{
-			Name: port.Name, Protocol: port.Protocol, Port: 80, NodePort: pick[uint16](w, 0, 30000, 30001, 30002),
-		})
+		numbers, nodePorts := []uint16{80}, []uint16{0, 30000, 30001, 30002}
+		if port.Name == "t" { // the second of TCP, on the kubelet's port or another Service's NodePort
+			numbers, nodePorts = []uint16{81, 10250, 30000}, []uint16{0, 30003}
+		}
+		s.Ports = append(s.Ports, cluster.ServicePort{Name: port.Name, Protocol: port.Protocol, Port: pick(w, numbers...), NodePort: pick(w, nodePorts...)})
 	}
 	return s
 }
 
 func ports() []cluster.SlicePort {
-	return []cluster.SlicePort{{Name: "", Protocol: cluster.TCP}, {Name: "u", Protocol: cluster.UDP}, {Name: "s", Protocol: cluster.SCTP}}
+	return []cluster.SlicePort{
+		{Name: "", Protocol: cluster.TCP}, {Name: "t", Protocol: cluster.TCP}, {Name: "u", Protocol: cluster.UDP}, {Name: "s", Protocol: cluster.SCTP},
+	}
 }
 
 func (w *walk) slice() *cluster.Slice {
 	family := w.IntN(2)
-	s := &cluster.Slice{Family: []cluster.Family{cluster.IPv4, cluster.IPv6}[family], Ports: ports()}
+	s := &cluster.Slice{Family: []cluster.Family{cluster.IPv4, cluster.IPv6}[family], Ports: pick(w, ports(), ports(), some(w, ports()...))}
 	for i := range s.Ports {
 		s.Ports[i].Port = pick[uint16](w, 8080, 8080, 8081)
 	}

@@ -1,0 +1,110 @@
+//go:build linux
+
+package conformance
+
+import (
+	"fmt"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+// holdsWhatAFreshStartWrites compares node-a with its twin on a new bed.
+func (w *world) holdsWhatAFreshStartWrites(flags ...string) {
+	w.Helper()
+	bed, err := testbed.NewBed()
+	w.must(err)
+	defer bed.Close()
+	twin := bed.NodeA
+	_, err = bed.AddPod(twin, "a1") // for the gateway's addresses
+	w.must(err)
+	if *backend != nftables {
+		w.iptables(twin.Host, cluster.IPv4, "-t mangle -N KUBE-IPTABLES-HINT")
+	}
+	cut, err := api.Link(twin.Host)
+	w.must(err)
+	defer cut()
+	fresh, err := twin.Start(command(w.flags(twin, flags...)...))
+	w.must(err)
+	defer fresh.Stop(syscall.SIGKILL)
+	w.answersWith(twin.Host, w.at(loopback, healthPort), "/readyz", 200)
+
+	want := w.facts(twin)
+	if !slices.ContainsFunc(want, func(fact string) bool { return strings.Contains(fact, testbed.Services.At(250).V4.String()) }) {
+		w.Fatalf("the barrier is not among what a fresh start wrote:\n%s", strings.Join(want, "\n"))
+	}
+	w.eventually(func() error { // IPVS first lets its connections drain
+		if got := w.facts(w.NodeA); !slices.Equal(got, want) {
+			return fmt.Errorf("beside a fresh start, the kernel has too much:\n%s\nand lacks:\n%s", surplus(got, want), surplus(want, got))
+		}
+		return nil
+	})
+}
+
+func surplus(these, sorted []string) string {
+	return strings.Join(slices.DeleteFunc(slices.Clone(these), func(fact string) bool {
+		_, found := slices.BinarySearch(sorted, fact)
+		return found
+	}), "\n")
+}
+
+// facts lists what a node's kernel holds, sorted, without what packets have left there.
+func (w *world) facts(node *testbed.Node) (all []string) {
+	w.Helper()
+	if *backend == nftables {
+		out, err := node.Run(exec.Command("nft", "-n", "list", "ruleset"))
+		w.must(err)
+		return slices.DeleteFunc(testbed.NFTFacts(out), func(fact string) bool { return strings.Contains(fact, " expires ") })
+	}
+	for _, family := range bothFamilies {
+		all = append(all, w.iptablesFacts(node, family)...)
+	}
+	if *backend == ipvs {
+		all = append(all, w.ipvsFacts(node)...)
+	}
+	slices.Sort(all)
+	return all
+}
+
+func (w *world) iptablesFacts(node *testbed.Node, family cluster.Family) (all []string) {
+	out, err := node.IPTables(*variant, family, "-save")
+	w.must(err)
+	table, places := "", map[string]int{}
+	for line := range strings.Lines(out) {
+		if line[0] == '*' {
+			table = strings.TrimSpace(line)
+		} else if added := addedLine.FindString(line); added != "" {
+			chain := table + strings.Join(strings.Fields(added)[:2], " ")
+			places[chain]++
+			all = append(all, fmt.Sprint(family, " ", table, " ", added, " #", places[chain]))
+		}
+	}
+	return all
+}
+
+var (
+	realServer = regexp.MustCompile(`^  -> (\S+ +\S+ +\d+) `)
+	ownRouting = regexp.MustCompile(`(?m)^address \S+|Dst: \S+ .* Table: 19280`)
+	setMember  = regexp.MustCompile(`(?m)^add .*`)
+)
+
+func (w *world) ipvsFacts(node *testbed.Node) (all []string) {
+	var server string
+	for line := range strings.Lines(w.virtualServers(node)) {
+		if virtualServer.MatchString(line) {
+			server = strings.TrimSpace(line)
+		} else if endpoint := realServer.FindStringSubmatch(line); endpoint != nil {
+			all = append(all, server+" -> "+endpoint[1])
+		}
+	}
+	sets, err := node.Run(exec.Command("ipset", "save"))
+	w.must(err)
+	routing := ownRouting.FindAllString(without("fe80:", w.routing(node)), -1)
+	slices.Sort(routing)
+	return slices.Concat(all, setMember.FindAllString(sets, -1), slices.Compact(routing), strings.Split(w.ipvsState(node), "\n"))
+}
