@@ -13,6 +13,7 @@ import (
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
 
 // features are what a kernel may lack and still serve. Were they taken for
@@ -64,7 +65,7 @@ func probe(ctx context.Context, tools *xt.Tools) (f features, _ error) {
 			err = tools.Try(ctx, map[string]xt.Rules{one.table: one.sample})
 		}
 		switch {
-		case errors.Is(err, xt.ErrDenied) || errors.Is(err, xt.ErrLocked):
+		case errors.Is(err, xt.ErrDenied) || errors.Is(err, proxy.ErrBusy):
 			return f, err
 		case err != nil && one.have == nil:
 			return f, fmt.Errorf("iptables-%s cannot write the rules; load the module %s: %w", tools.Variant, one.modules, err)

@@ -3,12 +3,15 @@
 package nftables
 
 import (
+	"cmp"
+	"errors"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
 	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/shared/plan"
@@ -25,7 +28,7 @@ func (t *table) rebuild(p *plan.Plan) error {
 		return err
 	}
 	// Something may have the name of a base chain or of the pins, and another form.
-	if err = t.switchOver(p, old); err != nil && len(old) > 0 && t.recreate(p) == nil {
+	if err = t.switchOver(p, old); err != nil && !isShortage(err) && len(old) > 0 && t.recreate(p) == nil {
 		klog.ErrorS(err, "The table could not be reused and was made anew; clients have lost their affinity", "family", t.family)
 		err = nil
 	}
@@ -34,6 +37,9 @@ func (t *table) rebuild(p *plan.Plan) error {
 	}
 	return err
 }
+
+// isShortage is true of a refusal that says nothing about the table, and passes.
+func isShortage(err error) bool { return errors.Is(err, unix.ENOMEM) || errors.Is(err, unix.ENOBUFS) }
 
 // build returns the transaction that writes p into an empty table.
 func (t *table) build(p *plan.Plan, suffix string) *transaction {
@@ -71,12 +77,10 @@ func (t *table) switchOver(p *plan.Plan, old inventory) error {
 		err = t.conn.commit(activate)
 	}
 	if err != nil {
-		t.sweep(t.addedSince(old))
-		return err
+		return cmp.Or(err, t.sweep(t.addedSince(old)))
 	}
 	pins := t.held.pinSets()
-	t.sweep(old.only(func(o object) bool { return !o.hooked && (o.isChain || !slices.Contains(pins, o.name)) }))
-	return nil
+	return t.sweep(old.only(func(o object) bool { return !o.hooked && (o.isChain || !slices.Contains(pins, o.name)) }))
 }
 
 // recreate is one transaction, so that the old rules stay if it fails.
@@ -96,18 +100,21 @@ func (t *table) addedSince(old inventory) inventory {
 	return now.only(func(o object) bool { return !existed[o] })
 }
 
-// sweep only logs a failure: what it leaves is unreachable.
-func (t *table) sweep(unwanted inventory) {
+// sweep only logs a failure that another try would not cure: what it leaves is unreachable.
+func (t *table) sweep(unwanted inventory) error {
 	if len(unwanted) == 0 {
-		return
+		return nil
 	}
 	time.Sleep(drainTime)
 	b := t.batch()
 	unwanted.remove(b)
-	if err := t.conn.commitInParts(b); err != nil {
-		klog.ErrorS(err, "Cannot remove rules that are no longer in use", "family", t.family)
-		cleanupFailures.WithLabelValues(t.family.String()).Inc()
+	err := t.conn.commitInParts(b)
+	if err == nil || isShortage(err) {
+		return err
 	}
+	klog.ErrorS(err, "Cannot remove rules that are no longer in use", "family", t.family)
+	cleanupFailures.WithLabelValues(t.family.String()).Inc()
+	return nil
 }
 
 func (inv inventory) only(keep func(object) bool) inventory {

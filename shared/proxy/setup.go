@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"syscall"
 
 	"k8s.io/klog/v2"
 
@@ -50,7 +51,7 @@ func (p Proxy) openKernel() (kernel, error) {
 		return k, k.unusable[cluster.IPv4]
 	}
 	for _, why := range k.unusable {
-		if errors.Is(why, ErrBusy) {
+		if errors.Is(why, ErrBusy) || errors.Is(why, syscall.ENOMEM) || errors.Is(why, syscall.ENOBUFS) {
 			k.close()
 			return k, why
 		}

@@ -18,6 +18,8 @@ import (
 var (
 	ErrDenied = errors.New("it needs CAP_NET_ADMIN and, for iptables-legacy, CAP_NET_RAW")
 	ErrLocked = fmt.Errorf("%w: see with lslocks who holds /run/xtables.lock, which a container must mount for writing", proxy.ErrBusy)
+
+	errShortage = fmt.Errorf("%w: the kernel is short of memory", proxy.ErrBusy)
 )
 
 // remedies are for the failures that an operator can cure, by what the programs say.
@@ -27,6 +29,8 @@ var remedies = []struct {
 }{
 	{"xtables lock", ErrLocked},
 	{"lock file", ErrLocked},
+	{"Cannot allocate memory", errShortage},
+	{"Memory allocation problem", errShortage},
 	{"Permission denied", ErrDenied},
 	{"Operation not permitted", ErrDenied},
 	{"Message too long", errors.New("in a user namespace one chain cannot exceed net.core.wmem_default; raise that on the host")},
