@@ -1,0 +1,4 @@
+# What the Linux backends share. Each adds its command and its configuration.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [account.yaml, daemonset.yaml]

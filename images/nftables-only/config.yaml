@@ -1,0 +1,3 @@
+apiVersion: kube-proxy.kubeproxy.github.io/v1
+kind: NFTablesConfiguration
+oomScoreAdj: -997 # what the kubelet gives; a lower one takes CAP_SYS_RESOURCE
