@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -153,6 +154,7 @@ func TestDropInRefusesPodRangesOfAFamilyThatTheHostLacks(t *testing.T) {
 var (
 	seriesLine = regexp.MustCompile(`(?m)^(kubeproxy_\w+)(?:\{(.*)\})? `)
 	typeLine   = regexp.MustCompile(`(?m)^# TYPE kubeproxy_.*`)
+	ownSeries  = regexp.MustCompile(`kubeproxy_(repairs_total|sync_failures_total|view_age_seconds)\b`)
 )
 
 // scrape has a proxy do a little of everything, and returns the type of each
@@ -170,9 +172,18 @@ func (w *world) scrape(proxy func(...string) *exec.Cmd) []string {
 	for _, path := range []string{"/healthz", "/livez"} {
 		w.answersWith(w.Outside, w.at(w.NodeA.Pair, healthPort), path, 200)
 	}
-	// Some series appear only once a write has failed.
-	w.removeRules(w.NodeA)
-	w.apply(dns.slice("main", w.family, w.a2))
+	// Some series appear only once a write has failed. A repair may come first.
+	servers := []*testbed.Host{w.a2, w.a3}
+	w.eventually(func() error {
+		w.removeRules(w.NodeA)
+		slices.Reverse(servers)
+		w.apply(dns.slice("main", w.family, servers[0]))
+		w.settle()
+		if !strings.Contains(w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", 200).Body, failureCounters[*backend]+"{") {
+			return errors.New("no write has failed")
+		}
+		return nil
+	})
 	page := w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", 200, failureCounters[*backend]+"{",
 		`kubeproxy_conntrack_reconciler_deleted_entries_total{ip_family="IPv4"}`, `kubeproxy_conntrack_reconciler_deleted_entries_total{ip_family="IPv6"}`).Body
 
@@ -197,7 +208,7 @@ func TestMetricsAreThoseOfUpstream(t *testing.T) {
 			}
 		}
 		for _, fact := range got {
-			if !slices.Contains(theirs, fact) {
+			if !slices.Contains(theirs, fact) && !ownSeries.MatchString(fact) {
 				t.Errorf("only we have %s", fact)
 			}
 		}

@@ -116,18 +116,6 @@ func TestNoRuleIsTouchedBeforeACompleteView(t *testing.T) {
 	})
 }
 
-func TestFlushedRulesComeBack(t *testing.T) {
-	inBothFamilies(t, func(w *world) {
-		w.departs("notices only when its next write fails")
-		w.start("--sync-period=200ms")
-		web := w.service("web").on(w.a1)
-		w.flush(w.NodeA)
-		w.from(w.a3).to(web.clusterIP()).soon().reaches(w.a1)
-		w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", 200,
-			fmt.Sprintf("%s{ip_family=%q} 1\n", failureCounters[*backend], w.family))
-	})
-}
-
 func TestFailedWriteIsFollowedByAFullOne(t *testing.T) {
 	inBothFamilies(t, func(w *world) {
 		w.departs("waits a sync period before it tries again")

@@ -21,11 +21,12 @@ type backend struct {
 	dialect
 
 	rules   *ruleset       // nil while the kernel's state is unknown
+	tables  []*xt.Table    // those of rules, and mangle if there is one
 	written map[string]int // by table, the rules that this sync has written
 	started bool           // all rules have been written at least once
 }
 
-func (*backend) Close() error { return nil }
+func (b *backend) Close() error { return b.tools.Close() }
 
 func (b *backend) Sync(ctx context.Context, u proxy.Update) (time.Duration, error) {
 	var err error
@@ -48,11 +49,6 @@ func (b *backend) Sync(ctx context.Context, u proxy.Update) (time.Duration, erro
 }
 
 func (b *backend) update(ctx context.Context, u proxy.Update) error {
-	if u.Verify {
-		if err := b.tools.Verify(ctx, b.rules.nat, b.rules.filter); err != nil {
-			return err
-		}
-	}
 	nat, filter := b.rules.nat, b.rules.filter
 	if network := u.Plan.Networks[b.family]; network != b.rules.network {
 		b.rules = newRuleset(b.dialect, network, nat, filter)
@@ -83,7 +79,7 @@ func (b *backend) repair(ctx context.Context, p *plan.Plan) error {
 	if err != nil {
 		return err
 	}
-	b.rules = newRuleset(b.dialect, network, tables[0], tables[1])
+	b.tables, b.rules = tables, newRuleset(b.dialect, network, tables[0], tables[1])
 	b.rules.fill(p)
 	if b.mangle {
 		tables[2].Set(chains.Canary, "")

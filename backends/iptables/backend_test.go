@@ -47,7 +47,7 @@ func TestAnyHistoryLeavesWhatAFreshStartWrites(t *testing.T) {
 				if n.sync(step); steps%10 != 0 && steps != h.Steps {
 					continue
 				}
-				must(t, n.write(proxy.Update{Verify: true}))
+				n.examiner().FindsNothing()
 				n.holds(s.start(t, newHost(t), o).sync(whole).listing())
 				if s.start(t, n.host, o).sync(whole).written() > 0 {
 					t.Fatalf("a restart wrote rules, so some are not spelled as they are listed:\n%s", strings.Join(n.listing(), "\n"))
@@ -126,23 +126,6 @@ func TestContrivedServicesAreWritten(t *testing.T) {
 		listing := strings.Join(s.start(t, newHost(t), s.options()).sync(backendtest.Changes(deep, odd)).listing(), "\n")
 		if !strings.Contains(listing, `--comment "shop/a? -j ACCEPT?-F? ??xxx`) || strings.Count(listing, "--dport 1063 -m comment") != 25 {
 			t.Errorf("a Service is missing from:\n%.5000s", listing)
-		}
-	})
-}
-
-func TestDamageIsNoticedAndRepaired(t *testing.T) {
-	inEverySetup(t, func(t *testing.T, s setup) {
-		n := s.start(t, newHost(t), s.options()).sync(s.mixed(1, 30))
-		whole := n.listing()
-		for _, damage := range []string{
-			"-t nat -F", "-F", "-t nat -F PREROUTING", "-t nat -D KUBE-POSTROUTING 4", "-F KUBE-FORWARD",
-			"-t nat -F KUBE-NODEPORTS", "-t nat -F KUBE-MARK-MASQ", "-F KUBE-PROXY-FIREWALL",
-		} {
-			if n.iptables(damage); n.write(proxy.Update{Verify: true}) == nil {
-				t.Errorf("%s went unnoticed", damage)
-			}
-			must(t, n.write(proxy.Update{Full: true}))
-			n.holds(whole)
 		}
 	})
 }

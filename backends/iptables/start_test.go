@@ -17,7 +17,6 @@ import (
 	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/config"
-	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
 
 // install leaves only some programs on the PATH, each a script around the real one.
@@ -146,7 +145,7 @@ func TestHookInAnotherSpellingIsKept(t *testing.T) {
 	_, err := n.host.IPTables(string(s.variant), s.family, "",
 		"-A", "OUTPUT", "-m", "comment", "--comment", "kubernetes service portals", "-m", "conntrack", "--ctstate", "NEW", "-j", "KUBE-SERVICES")
 	must(t, err)
-	must(t, n.sync(s.mixed(1, 1)).write(proxy.Update{Verify: true}))
+	n.sync(s.mixed(1, 1)).examiner().FindsNothing()
 	must(t, n.host.Do(Driver().Cleanup))
 	n.holds(nil)
 }

@@ -4,6 +4,7 @@ package ipvs
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -29,7 +30,7 @@ type backend struct {
 	tables  []*xt.Table
 }
 
-func (b *backend) Close() error { return b.kernel.close() }
+func (b *backend) Close() error { return errors.Join(b.kernel.close(), b.tools.Close()) }
 
 func (b *backend) Sync(ctx context.Context, u proxy.Update) (time.Duration, error) {
 	var err error
@@ -50,14 +51,6 @@ func (b *backend) Sync(ctx context.Context, u proxy.Update) (time.Duration, erro
 }
 
 func (b *backend) update(ctx context.Context, u proxy.Update) error {
-	if u.Verify {
-		if err := b.state.verify(); err != nil {
-			return err
-		}
-		if err := b.tools.Verify(ctx, b.tables...); err != nil {
-			return err
-		}
-	}
 	for _, c := range u.Changes {
 		b.state.follow(c.Old, -1)
 	}

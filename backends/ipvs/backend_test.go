@@ -8,7 +8,6 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/vishvananda/netlink/nl"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
 	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
@@ -16,7 +15,6 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/cluster/clustertest"
 	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
-	"github.com/kubeproxy/kube-proxy/shared/proxy"
 	"github.com/kubeproxy/kube-proxy/shared/testbed"
 )
 
@@ -30,7 +28,7 @@ func TestAnyHistoryLeavesWhatAFreshStartWrites(t *testing.T) {
 					n, step = s.start(t, n.host, o), whole
 				}
 				if n.sync(step); steps%12 == 0 || steps == h.Steps {
-					must(t, n.try(proxy.Update{Verify: true}))
+					n.examiner().FindsNothing()
 					n.drained().holds(s.start(t, nil, o).sync(whole).listing())
 				}
 			}
@@ -64,42 +62,6 @@ func TestRestartOnlyReads(t *testing.T) {
 	})
 }
 
-func TestDamageIsNoticedAndRepaired(t *testing.T) {
-	inEverySetup(t, func(t *testing.T, s setup) {
-		web := backendtest.Service(s.family, 1, 1, 2)
-		web.Service.IngressIPs, web.Service.SourceRanges = []netip.Addr{testbed.External.At(1).In(s.family)}, []netip.Prefix{testbed.LAN.In(s.family)}
-		borrowed := testbed.External.At(2).In(s.family)
-		web.Service.ExternalIPs = []netip.Addr{borrowed}
-		n := s.start(t, nil, s.options()).sync(backendtest.Changes(web))
-		k, whole := n.kernel, n.listing()
-		flush := func(s set) func() error {
-			return func() error { return k.ipsets.do(nl.IPSET_CMD_FLUSH, s.definition(k.family).name) }
-		}
-		for name, damage := range map[string]func() error{
-			"no virtual servers": k.ipvs.Flush,
-			"no link":            func() error { return k.handle.LinkDel(k.link) },
-			"no addresses": func() error {
-				return each([]element{onLink.address(web.Service.IngressIPs[0]), onLink.address(web.Service.ClusterIPs[0])}, k.unbind)
-			},
-			"no routing rules": func() error { return k.setCapture(0) },
-			"no route":         func() error { return k.unroute(borrowed) },
-			"no capture":       flush(captured),
-			"no evidence":      flush(frontends),
-			"no restrictions":  flush(restricted),
-			"no nat rules": func() error {
-				_, err := n.host.IPTables(string(s.variant), s.family, "", "-t", "nat", "-F")
-				return err
-			},
-		} {
-			if must(t, damage()); n.try(proxy.Update{Verify: true}) == nil {
-				t.Errorf("%s went unnoticed", name)
-			}
-			must(t, n.try(proxy.Update{Full: true}))
-			n.holds(whole)
-		}
-	})
-}
-
 func TestEndpointThatTheKernelRefusesHoldsUpNothing(t *testing.T) {
 	s := setup{cluster.IPv4, config.IPTablesLegacy}
 	n := s.start(t, nil, s.options())
@@ -107,7 +69,7 @@ func TestEndpointThatTheKernelRefusesHoldsUpNothing(t *testing.T) {
 	const broadcast = 255
 	for _, endpoints := range [][]int{{broadcast}, {2, broadcast}, {3}} {
 		n.sync(backendtest.Changes(backendtest.Service(s.family, 1, endpoints...), backendtest.Service(s.family, 2, 2)))
-		must(t, n.try(proxy.Update{Verify: true}))
+		n.examiner().FindsNothing()
 		// Without a virtual server, its port would reach the node's own daemons.
 		if servers, err := n.kernel.servers(); len(servers) != 2 {
 			t.Fatalf("with the endpoints %v, got %v and %v", endpoints, servers, err)

@@ -84,6 +84,14 @@ func (s ipsets) count(name string) (int, error) {
 	return 0, errors.Join(fmt.Errorf("cannot count the ipset %s", name), err)
 }
 
+func (s ipsets) has(d definition, e element) (bool, error) {
+	err := s.do(nl.IPSET_CMD_TEST, d.name, nfnl.Nested(nl.IPSET_ATTR_DATA, encode(d.kind, e)...))
+	if errors.Is(err, unix.Errno(nl.IPSET_ERR_EXIST)) || errors.Is(err, unix.ENOENT) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // change adds or deletes entries. One that is already as wanted is no error.
 func (s ipsets) change(command int, d definition, elements []element) error {
 	const batch = 500 // within an attribute's 64 KiB

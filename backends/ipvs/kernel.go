@@ -136,10 +136,17 @@ type realServer struct {
 	open, rest int // its connections: established, and all others that the kernel remembers
 }
 
+// untranslated stands for the weight of an endpoint that another program has
+// given a forwarding method other than NAT. Weighing it anew mends that.
+const untranslated = -1
+
 func (k *kernel) reals(at key) (map[netip.AddrPort]realServer, error) {
 	all, err := k.ipvs.GetDestinations(k.service(at, tuning{}))
 	found := make(map[netip.AddrPort]realServer, len(all))
 	for _, d := range all {
+		if d.ConnectionFlags&ipvs.ConnFwdMask != ipvs.ConnFwdMasq {
+			d.Weight = untranslated
+		}
 		found[netip.AddrPortFrom(toAddr(d.Address), d.Port)] = realServer{d.Weight, d.ActiveConnections, d.InactiveConnections}
 	}
 	return found, about(at, "list the endpoints of", err)

@@ -6,10 +6,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/nfnl"
 )
 
 var errTooLarge = errors.New("the transaction is larger than net.core.wmem_max allows")
@@ -26,6 +29,7 @@ type conn struct {
 	raw     syscall.RawConn
 	limit   int // on the bytes of one transaction
 	replies [4096]byte
+	commits *atomic.Uint32 // made by this process, for either family
 }
 
 func dial() (*conn, error) {
@@ -33,7 +37,7 @@ func dial() (*conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open a netfilter socket: %w; load the modules nfnetlink and nf_tables", err)
 	}
-	c := &conn{netlink: nl}
+	c := &conn{netlink: nl, commits: new(atomic.Uint32)}
 	if c.raw, err = nl.SyscallConn(); err == nil {
 		// Errors need not quote the message, which may be 64 KiB long.
 		err = errors.Join(nl.SetOption(netlink.CapAcknowledge, true), c.setLimit(1<<29))
@@ -93,7 +97,16 @@ func (c *conn) commitSpan(b *batch, from, to int) error {
 	if len(refusals) > 0 {
 		return refusals[0] // the rest usually follow from it
 	}
+	if err == nil {
+		c.commits.Add(1)
+	}
 	return err
+}
+
+// othersCommits moves whenever another program changes anything in nftables.
+func (c *conn) othersCommits() (uint32, error) {
+	generation, err := nfnl.Conn{Conn: c.netlink}.Generation()
+	return generation - c.commits.Load(), err
 }
 
 // try returns what the kernel would refuse. A batch with no end is undone.

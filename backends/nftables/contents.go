@@ -48,6 +48,14 @@ type sharedAddr struct {
 	addr netip.Addr
 }
 
+func (a sharedAddr) element() element {
+	el := element{set: setID{kind: a.kind}, key: tuple{}.addr(a.addr)}
+	if a.kind == hairpinSet {
+		el.key = el.key.addr(a.addr)
+	}
+	return el
+}
+
 // newContents makes room for a number of Services.
 func newContents(w words, services int) *contents {
 	return &contents{
@@ -155,10 +163,8 @@ func (e *edit) share(kind setKind, addrs []netip.Addr, change int) {
 		if uint32(addr.BitLen()) != 8*e.addrLen() {
 			continue
 		}
-		key, el := sharedAddr{kind, addr}, element{set: setID{kind: kind}, key: tuple{}.addr(addr)}
-		if kind == hairpinSet {
-			el.key = el.key.addr(addr)
-		}
+		key := sharedAddr{kind, addr}
+		el := key.element()
 		if e.users[key] == 0 {
 			e.delta(el.set).add(&el)
 		}

@@ -34,6 +34,7 @@
 // A rebuild has its own order, which switchOver gives. Any other sync is one
 // transaction: new sets and chains, then rules, then elements (deletions first),
 // and last the removal of what nothing refers to any more.
-// The package keeps its own record of what the kernel holds and never reads
-// elements back, because a dump takes time that grows with the square of them.
+// The package keeps its own record of what the kernel holds. It never lists
+// elements, because a dump takes time that grows with the square of them: an
+// audit asks for each by its key.
 package nftables

@@ -4,6 +4,7 @@ package nftables
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 	"k8s.io/component-base/metrics"
@@ -17,6 +18,7 @@ import (
 
 // Driver returns the nftables backend.
 func Driver() proxy.Driver {
+	var commits atomic.Uint32
 	return proxy.Driver{
 		Mode: "nftables",
 		Capabilities: plan.Capabilities{
@@ -29,7 +31,12 @@ func Driver() proxy.Driver {
 			if c.Quirks.RelayLoopback {
 				exportRejected()
 			}
-			return open(family, 1<<c.MasqueradeBit)
+			t, err := open(family, 1<<c.MasqueradeBit)
+			if err != nil {
+				return nil, err
+			}
+			t.conn.commits = &commits
+			return t, nil
 		},
 		Cleanup: cleanup,
 	}
@@ -66,7 +73,7 @@ func cleanup() error {
 // Dashboards depend on these names.
 var (
 	syncFailures = failureCounter("kubeproxy_sync_proxy_rules_nftables_sync_failures_total",
-		"Syncs that failed, or found the rules gone.")
+		"Syncs that failed.")
 	cleanupFailures = failureCounter("kubeproxy_sync_proxy_rules_nftables_cleanup_failures_total",
 		"Failed removals of chains and sets that are no longer in use.")
 )

@@ -74,13 +74,6 @@ func (c *conn) tableHandle(family cluster.Family) (uint64, error) {
 	return binary.BigEndian.Uint64(answers[0][attrHandle]), nil
 }
 
-func (c *conn) countRules(family cluster.Family, chain string) (int, error) {
-	var which attributes
-	which.text(unix.NFTA_RULE_CHAIN, chain)
-	answers, err := c.query(family, unix.NFT_MSG_GETRULE, netlink.Dump, which)
-	return len(answers), err
-}
-
 // inventory lists sets before chains, the order in which they can be deleted.
 func (c *conn) inventory(family cluster.Family) (inventory, error) {
 	sets, err := c.query(family, unix.NFT_MSG_GETSET, netlink.Dump, nil)

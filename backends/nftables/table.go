@@ -3,11 +3,11 @@
 package nftables
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
 
+	"github.com/kubeproxy/kube-proxy/shared/plan"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
 
@@ -21,6 +21,9 @@ type table struct {
 
 	held   *contents
 	handle uint64 // the kernel's number for the table, which a new one does not share
+
+	prints           map[string]uint64 // of each chain, as the kernel listed it once it was written
+	glanced, audited uint32            // the count of other programs' commits when all was last seen to be well
 }
 
 func (t *table) Close() error { return t.conn.close() }
@@ -36,44 +39,35 @@ func (t *table) Sync(_ context.Context, u proxy.Update) (time.Duration, error) {
 
 func (t *table) sync(u proxy.Update) error {
 	if u.Full || t.held == nil {
-		return t.rebuild(u.Plan)
-	}
-	if u.Verify {
-		if err := t.verify(); err != nil {
-			return err
-		}
+		return t.startOver(u.Plan)
 	}
 	e := newEdit(t.held)
 	e.setNetwork(u.Plan.Networks[t.family])
 	e.apply(u.Changes)
 	if e.overflows() {
-		return t.rebuild(u.Plan)
+		return t.startOver(u.Plan)
 	}
-	err := t.conn.commit(e.transaction().appendTo(t.batch()))
-	if errors.Is(err, errTooLarge) {
-		return t.rebuild(u.Plan)
+	tx := e.transaction()
+	switch err := t.conn.commit(tx.appendTo(t.batch())); {
+	case errors.Is(err, errTooLarge):
+		return t.startOver(u.Plan)
+	case err != nil:
+		return err
 	}
-	return err
+	return t.notePrints(tx)
 }
 
-// verify looks only at the table and its base chains, which costs the same at any size.
-func (t *table) verify() error {
-	handle, err := t.conn.tableHandle(t.family)
+// startOver makes all that other programs have done so far irrelevant.
+func (t *table) startOver(p *plan.Plan) error {
+	others, err := t.conn.othersCommits()
 	if err != nil {
 		return err
 	}
-	if handle != t.handle {
-		return errors.New("something else has deleted, replaced or suspended the table " + tableName)
+	t.glanced, t.audited = others, others
+	if err := t.rebuild(p); err != nil {
+		return err
 	}
-	for _, c := range t.held.chains {
-		if c.hook == nil {
-			continue
-		}
-		if rules, err := t.conn.countRules(t.family, c.name); err != nil || rules < len(c.rules) {
-			return cmp.Or(err, errors.New("something else has removed rules from the chain "+c.name))
-		}
-	}
-	return nil
+	return t.noteAllPrints()
 }
 
 func (t *table) batch() *batch { return newBatch(t.family, tableName) }

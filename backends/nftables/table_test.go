@@ -3,7 +3,6 @@
 package nftables
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -162,25 +161,6 @@ func TestFullWriteMendsWhatOthersDid(t *testing.T) {
 		nft(t, n.host, script)
 		must(t, n.write(proxy.Update{Plan: n.planner.Plan(), Full: true}))
 		s.asIfFresh(n, s.options(), all)
-	}
-}
-
-func TestVerifyNoticesThatPacketsMissTheRules(t *testing.T) {
-	s := setup{family: cluster.IPv6}
-	for script, want := range map[string]string{
-		"add table ip6 other; flush table ip6 other":        "<nil>",
-		"insert rule ip6 kube-proxy filter-forward counter": "<nil>",
-		"flush ruleset": "deleted",
-		"flush ruleset; add table ip6 kube-proxy":     "replaced",
-		"add table ip6 kube-proxy { flags dormant; }": "suspended",
-		"flush table ip6 kube-proxy":                  "removed rules",
-		"flush chain ip6 kube-proxy nat-output":       "removed rules from the chain nat-output",
-	} {
-		n := s.start(t, newHost(t), s.options()).sync(s.services(1, 2, 1))
-		nft(t, n.host, script)
-		if err := n.write(proxy.Update{Plan: n.planner.Plan(), Verify: true}); !strings.Contains(fmt.Sprint(err), want) {
-			t.Errorf("%s: got %v, want %q", script, err, want)
-		}
 	}
 }
 

@@ -34,6 +34,7 @@ type backend struct {
 	stale    stale
 	failures failures
 	watch    watch
+	drift    []string // what others have done, since the last sync that succeeded
 
 	dozing    bool   // reads have been skipped, so held is out of date
 	oneFamily string // the reason last logged
@@ -69,6 +70,7 @@ type waiting struct{ error }
 func (b *backend) Sync(ctx context.Context, u proxy.Update) (again time.Duration, err error) {
 	switch err := b.sync(ctx, u); {
 	case err == nil:
+		b.reportDrift()
 		return until(b.failures.due(), b.watch.advance()), nil
 	case hns.FaultOf(err) == hns.Down:
 		b.suspectRestart()

@@ -127,6 +127,7 @@ func (b *backend) readAllEndpoints() (err error) {
 			now.seen, now.made, now.ours = old.seen, old.made, now.ours || (old.ours && len(e.Addrs) == 1)
 		}
 	}
+	b.noteLostEndpoints(before)
 	b.stale.addrs.addAll(maps.Keys(b.wanted.uses))
 	b.stale.addrs.addAll(maps.Keys(b.chosen))
 	b.stale.addrs.addAll(maps.Keys(b.watch.awaited))

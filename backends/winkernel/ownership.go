@@ -67,6 +67,7 @@ func (b *backend) readBalancers() error {
 	if err != nil {
 		return fmt.Errorf("cannot read the HNS load balancers: %w", err)
 	}
+	b.noteDrift(all)
 	known := map[hns.ID]ownership{}
 	for _, list := range b.held.balancers {
 		for _, lb := range list {

@@ -15,7 +15,7 @@ import (
 )
 
 // Backend writes the plan of one IP family to one kind of kernel. Its methods
-// are called from one goroutine.
+// are never called at the same time.
 type Backend interface {
 	// Sync makes the kernel match u. After an error the kernel's state counts
 	// as unknown, and the next update is Full. A nonzero again asks for
@@ -34,6 +34,23 @@ type Inspector interface {
 	Inspect(ctx context.Context, p *plan.Plan, s *plan.Service) (differences []string, err error)
 }
 
+// Auditor is a Backend that can find out what other programs have done to its
+// rules. Its methods return a plain line for each difference, or for the first
+// few, and change nothing. A Full update then repairs the rules.
+type Auditor interface {
+	// Glance looks for the loss of all rules. It is called between Syncs, twice a
+	// second, so it must cost next to nothing at any size.
+	Glance() (differences []string, err error)
+	// Audit looks at everything, once in each sync period. It runs beside Sync, and
+	// touches what they share only within a turn.
+	Audit(ctx context.Context, turn Turn) (differences []string, err error)
+}
+
+// Turn runs a step between Syncs, with the plan that the last one wrote. Changes
+// wait meanwhile, so the step must be short. It fails, without running the step,
+// once a Sync has failed or been Full since the audit's first turn.
+type Turn func(step func(*plan.Plan) error) error
+
 // Update is the wanted state, and how it differs from the last one that was
 // written. Both cover all families; a backend picks out its own.
 type Update struct {
@@ -43,7 +60,8 @@ type Update struct {
 	// Full says that the kernel may hold anything. It must be made to hold the
 	// Plan, with no gap in service.
 	Full bool
-	// Verify asks the backend to fail if its rules have gone.
+	// Verify is set once in each sync period. It asks a backend that is no Auditor
+	// to fail if its rules have gone, or to mend them.
 	Verify bool
 }
 

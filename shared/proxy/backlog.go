@@ -21,7 +21,7 @@ const (
 type backlog struct {
 	changes  map[cluster.Name]plan.Change
 	triggers []source.Trigger
-	pause    time.Duration
+	pauses   backoff
 }
 
 func newBacklog() *backlog { return &backlog{changes: map[cluster.Name]plan.Change{}} }
@@ -43,9 +43,12 @@ func (b *backlog) all() ([]plan.Change, []source.Trigger) {
 	return slices.Collect(maps.Values(b.changes)), b.triggers
 }
 
-// nextPause is zero the first time, since a full write cures most failures.
-func (b *backlog) nextPause() time.Duration {
-	pause := b.pause
-	b.pause = min(max(2*pause, minPause), maxPause)
+// backoff is the pause before the next full write.
+type backoff time.Duration
+
+// next is zero the first time, since a full write cures most failures.
+func (b *backoff) next() time.Duration {
+	pause := time.Duration(*b)
+	*b = backoff(min(max(2*pause, minPause), maxPause))
 	return pause
 }

@@ -34,7 +34,10 @@ type lane struct {
 	backlog  *backlog      // nil unless the last write failed
 	dropping dropCount
 
-	lastError   error // of the last write that failed, however long ago
+	damage     []string // what a healer has found, until it is repaired
+	fullWrites int
+
+	lastError   error // of the last write or audit that failed, however long ago
 	lastErrorAt time.Time
 
 	waiting    bool      // the backend waits for something that the other family may need too
@@ -42,6 +45,9 @@ type lane struct {
 }
 
 func newLane(family cluster.Family, backend Backend, status *health.Status, events *kube.Recorder) *lane {
+	// A series that first appears at one shows no increase.
+	metrics.SyncFailures.WithLabelValues(family.String()).Add(0)
+	metrics.Repairs.WithLabelValues(family.String()).Add(0)
 	return &lane{
 		family: family, backend: backend, status: status,
 		flows:  conntrack.NewCleaner(family),
@@ -67,7 +73,7 @@ func (l *lane) sync(ctx context.Context, u Update, triggers []source.Trigger) er
 		}
 		u.Changes, triggers = l.backlog.all()
 	}
-	u.Full = l.backlog != nil || l.network == nil
+	u.Full = l.needsFullWrite()
 	if l.concernedBy(u) {
 		again, err := l.write(ctx, u)
 		if err != nil && ctx.Err() != nil { // a write that was cut short by the exit is no failure
@@ -85,6 +91,8 @@ func (l *lane) sync(ctx context.Context, u Update, triggers []source.Trigger) er
 	metrics.LastSync.WithLabelValues(l.family.String()).SetToCurrentTime()
 	return nil
 }
+
+func (l *lane) needsFullWrite() bool { return l.network == nil || l.backlog != nil || l.damage != nil }
 
 func (l *lane) concernedBy(u Update) bool {
 	inFamily := func(s *plan.Service) bool {
@@ -109,13 +117,17 @@ func (l *lane) write(ctx context.Context, u Update) (again time.Duration, err er
 	if err != nil {
 		return again, err
 	}
-	if l.backlog != nil {
+	if l.backlog != nil || l.damage != nil {
 		l.flows.Recheck(u.Plan)
 	}
 	if u.Full {
+		l.fullWrites++
 		klog.InfoS("Wrote all rules", "family", l.family)
 	}
-	l.network, l.backlog, l.due = network, nil, time.Time{}
+	if l.damage != nil {
+		ReportRepair(l.family, l.damage)
+	}
+	l.network, l.backlog, l.damage, l.due = network, nil, nil, time.Time{}
 	if again > 0 {
 		l.due = time.Now().Add(again)
 	}
@@ -125,6 +137,7 @@ func (l *lane) write(ctx context.Context, u Update) (again time.Duration, err er
 func (l *lane) fail(err error, again time.Duration, changes []plan.Change, triggers []source.Trigger) {
 	if !errors.As(err, new(CapabilityError)) {
 		l.lastError, l.lastErrorAt = err, time.Now()
+		metrics.SyncFailures.WithLabelValues(l.family.String()).Inc()
 	}
 	if l.backlog == nil {
 		l.backlog = newBacklog()
@@ -140,7 +153,7 @@ func (l *lane) fail(err error, again time.Duration, changes []plan.Change, trigg
 			klog.ErrorS(err, "The kernel does not hold the wanted rules; waiting", "family", l.family)
 		}
 	default:
-		pause := l.backlog.nextPause()
+		pause := l.backlog.pauses.next()
 		l.due = now.Add(pause)
 		klog.ErrorS(err, "The kernel does not hold the wanted rules; all will be written again", "family", l.family, "in", pause)
 	}

@@ -47,6 +47,7 @@ func (l *loop) run(ctx context.Context) error {
 		return err
 	}
 	l.askOtherModesToYield()
+	l.startHealers(ctx)
 	audit := time.NewTicker(l.config.SyncPeriod)
 	defer audit.Stop()
 	for verify := false; ; changes, triggers = l.take() {

@@ -5,7 +5,6 @@ package xtables
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -13,30 +12,6 @@ import (
 
 	"github.com/kubeproxy/kube-proxy/shared/config"
 )
-
-// maxChecks bounds the work for one chain, since each check reads through it.
-const maxChecks = 16
-
-// Verify fails unless the kernel has the hooks of some tables, and the first
-// rules of their watched chains. It lists nothing, so it is cheap beside Read.
-func (t *Tools) Verify(ctx context.Context, tables ...*Table) error {
-	s := &script{limit: math.MaxInt}
-	for _, table := range tables {
-		for _, hook := range table.hooks {
-			s.check(table.Name(), hook)
-		}
-		for name, rules := range table.watched {
-			lines := slices.Collect(strings.Lines(string(rules)))
-			for _, rule := range lines[:min(len(lines), maxChecks)] {
-				s.check(table.Name(), Hook{name, Rules(rule)})
-			}
-		}
-	}
-	if err := t.apply(ctx, s); err != nil {
-		return fmt.Errorf("cannot find the rules that were written: %w", err)
-	}
-	return nil
-}
 
 func (t *Tools) check(ctx context.Context, table string, hook Hook) error {
 	s := &script{limit: math.MaxInt}

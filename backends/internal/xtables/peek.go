@@ -5,6 +5,7 @@ package xtables
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -25,9 +26,12 @@ func holdsAny(v Variant, family cluster.Family, table string, chains []string) (
 	if !legacyTableExists(family, table) {
 		return false, nil
 	}
-	entries, err := legacyEntries(family, table)
-	// A chain starts with an entry that holds its name, amid zeros.
-	return slices.ContainsFunc(chains, func(name string) bool { return bytes.Contains(entries, []byte("\x00"+name+"\x00")) }), err
+	found := false
+	err := withLegacyEntries(family, table, func(entries []byte) {
+		// A chain starts with an entry that holds its name, amid zeros.
+		found = slices.ContainsFunc(chains, func(name string) bool { return bytes.Contains(entries, []byte("\x00"+name+"\x00")) })
+	})
+	return found, err
 }
 
 // legacyTableExists says yes when in doubt.
@@ -51,14 +55,15 @@ const (
 	entriesOffset       = 40
 )
 
-func legacyEntries(family cluster.Family, table string) ([]byte, error) {
+// withLegacyEntries keeps them off the heap, which would stay larger by their size.
+func withLegacyEntries(family cluster.Family, table string, use func([]byte)) error {
 	domain, level := unix.AF_INET, unix.SOL_IP
 	if family == cluster.IPv6 {
 		domain, level = unix.AF_INET6, unix.SOL_IPV6
 	}
 	socket, err := unix.Socket(domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer unix.Close(socket)
 	get := func(option int, buffer []byte) error {
@@ -73,11 +78,31 @@ func legacyEntries(family cluster.Family, table string) ([]byte, error) {
 	}
 	info := make([]byte, infoSize)
 	if err := get(getInfo, info); err != nil {
-		return nil, err
+		return err
 	}
 	size := info[infoSize-4:]
-	entries := make([]byte, entriesOffset+binary.NativeEndian.Uint32(size))
+	entries, err := unix.Mmap(-1, 0, entriesOffset+int(binary.NativeEndian.Uint32(size)),
+		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
+	if err != nil {
+		return err
+	}
 	copy(entries[nameSize:], size)
-	err = get(getEntries, entries)
-	return entries, err
+	if err = get(getEntries, entries); err == nil {
+		use(entries[entriesOffset:])
+	}
+	return errors.Join(err, unix.Munmap(entries))
+}
+
+// clearCounters leaves only what changes with the rules.
+func clearCounters(family cluster.Family, entries []byte) {
+	// An entry's header has its length, then a word of the kernel's own and the counters.
+	length, header := 90, 112
+	if family == cluster.IPv6 {
+		length, header = 142, 168
+	}
+	for len(entries) >= header {
+		clear(entries[length+2 : header])
+		next := max(header, int(binary.NativeEndian.Uint16(entries[length:])))
+		entries = entries[min(next, len(entries)):]
+	}
 }

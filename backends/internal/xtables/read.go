@@ -14,6 +14,7 @@ import (
 // Read finds out what the kernel holds of a claim. Every chain of the result
 // counts as removed until it is set.
 func (t *Tools) Read(ctx context.Context, claim Claim) (*Table, error) {
+	t.reads++
 	table, chains, err := t.read(ctx, claim)
 	if err != nil {
 		return nil, err
@@ -54,7 +55,7 @@ func (t *Tools) read(ctx context.Context, claim Claim) (*Table, map[string]Rules
 		klog.Warningf("The %s table %s holds nft rules that iptables cannot list, so stale chains in it cannot be found; move those rules to a table of their own", t.Family, claim.Table)
 		chains = nil
 	}
-	table := &Table{claim: claim, held: map[string]summary{}, unwanted: map[string]bool{}, borrowed: map[string]bool{}, watched: map[string]Rules{}}
+	table := newTable(claim)
 	for name, rules := range chains {
 		if claim.owns(name) {
 			table.held[strings.Clone(name)] = summarize(rules)

@@ -4,6 +4,7 @@ package xtables
 
 import (
 	"hash/maphash"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -40,9 +41,10 @@ type Table struct {
 	claim Claim
 	held  map[string]summary // as it will be after the next commit
 	rules int                // the sum over held
+	edits uint64             // how often a chain has been given other rules
 
 	hooks   []Hook           // those of the claim, as the kernel spells them
-	watched map[string]Rules // the chains that Verify looks at
+	watched map[string]Rules // the chains that all Services depend on
 
 	writes   []chain
 	unwanted map[string]bool
@@ -61,15 +63,26 @@ type chain struct {
 type summary struct {
 	hash  uint64
 	count int
-	jumps bool // to a chain that may be ours
+	jumps bool   // to a chain that may be ours
+	edit  uint64 // tells a chain that was changed and changed back from one that was left alone
 }
 
 var seed = maphash.MakeSeed()
 
 func summarize(r Rules) summary {
 	text := string(r)
-	return summary{maphash.String(seed, text), r.Count(), strings.Contains(text, " -j KUBE-") || strings.Contains(text, " -g KUBE-")}
+	return summary{hash: maphash.String(seed, text), count: r.Count(), jumps: strings.Contains(text, " -j KUBE-") || strings.Contains(text, " -g KUBE-")}
 }
+
+// Draft returns a table that stands for an empty kernel.
+func Draft(name string) *Table { return newTable(Claim{Table: name}) }
+
+func newTable(claim Claim) *Table {
+	return &Table{claim: claim, held: map[string]summary{}, unwanted: map[string]bool{}, borrowed: map[string]bool{}, watched: map[string]Rules{}}
+}
+
+// Chains lists those that the table holds, in no order.
+func (t *Table) Chains() []string { return slices.Collect(maps.Keys(t.held)) }
 
 // Name returns the table's name, such as "nat".
 func (t *Table) Name() string { return t.claim.Table }
@@ -97,14 +110,16 @@ func (t *Table) Pending() int {
 func (t *Table) Set(name string, rules Rules) {
 	delete(t.unwanted, name)
 	now := summarize(rules)
-	if was, exists := t.held[name]; !exists || was != now {
+	if was, exists := t.held[name]; !exists || was.hash != now.hash {
+		t.edits++
+		now.edit = t.edits
 		t.held[name] = now
 		t.rules += now.count - was.count
 		t.writes = append(t.writes, chain{name, rules})
 	}
 }
 
-// SetWatched is Set for one of the few chains that Verify looks at.
+// SetWatched is Set for one of the few chains that all Services depend on.
 func (t *Table) SetWatched(name string, rules Rules) {
 	t.Set(name, rules)
 	t.watched[name] = rules

@@ -7,11 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os/exec"
 	"runtime"
 	"strings"
 	"syscall"
 
+	"github.com/kubeproxy/kube-proxy/backends/internal/nfnl"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/config"
 )
@@ -34,6 +36,11 @@ type Tools struct {
 
 	savePath, restorePath string
 	alone                 bool // the other variant is known to hold no stale rules
+
+	reads   int                   // each makes earlier tables out of date
+	conn    *nfnl.Conn            // nil until it is needed
+	glanced uint64                // the generation in which the hooks were last seen
+	audited map[string]checkpoint // at which each table was last found whole; only Audit uses it
 }
 
 // Find looks on the PATH. A host with one variant may have only plain names.
@@ -101,16 +108,22 @@ func (t *Tools) save(ctx context.Context, table string) (string, error) {
 }
 
 func run(ctx context.Context, program string, input []byte, flags ...string) (stdout, stderr string, err error) {
-	var out, complaints strings.Builder
+	var out strings.Builder
+	stderr, err = stream(ctx, program, input, &out, flags...)
+	return out.String(), stderr, err
+}
+
+func stream(ctx context.Context, program string, input []byte, stdout io.Writer, flags ...string) (stderr string, err error) {
+	var complaints strings.Builder
 	cmd := exec.CommandContext(ctx, program, flags...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), &out, &complaints
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), stdout, &complaints
 	// A child that outlived us could write old rules behind our successor's
 	// back. The signal comes when the thread ends, so hold on to that.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if err := cmd.Run(); err != nil {
-		return "", complaints.String(), explain(program, err, complaints.String())
+		return complaints.String(), explain(program, err, complaints.String())
 	}
-	return out.String(), complaints.String(), nil
+	return complaints.String(), nil
 }

@@ -1,0 +1,169 @@
+//go:build linux
+
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	mobyipvs "github.com/moby/ipvs"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+func (w *world) counts(series string, n int) {
+	w.Helper()
+	w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", 200, fmt.Sprintf("kubeproxy_%s{ip_family=%q} %d\n", series, w.family, n))
+}
+
+func TestFlushedRulesComeBack(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.departs("notices only when its next write fails")
+		period := "--sync-period=1h" // so that only a glance can find the loss
+		if *backend != nftables && *variant == "legacy" {
+			period = "--sync-period=500ms"
+		}
+		proxy := command(w.flags(w.NodeA, period)...)
+		w.launch(w.NodeA, proxy)
+		addr := w.earlyAddress()
+		web := w.service("web", externalIP(addr.Addr())).on(w.a1)
+		w.counts("repairs_total", 0)
+
+		w.must(proxy.Process.Signal(syscall.SIGSTOP))
+		w.flush(w.NodeA)
+		// The host's firewall keeps conntrack going, so the gap leaves its record.
+		w.nft(w.NodeA.Host, "table "+w.ip()+" keep { chain c { type nat hook prerouting priority 0; ct state new accept; }; }")
+		inTheGap := w.open(w.a3, addr, cluster.UDP)
+		if *backend != ipvs { // whose virtual servers are no part of the ruleset
+			inTheGap.endsIn(testbed.ErrSilence)
+		}
+		w.must(proxy.Process.Signal(syscall.SIGCONT))
+
+		w.from(w.a3).to(web.clusterIP()).soon().reaches(w.a1)
+		inTheGap.movesTo(w.a1)
+		w.logs(w.NodeA, "Repaired rules")
+		w.counts("repairs_total", 1)
+		w.counts("sync_failures_total", 0)
+	})
+}
+
+// removeEndpoint takes the one endpoint of a ClusterIP out of node-a's rules.
+func (w *world) removeEndpoint(at netip.AddrPort, server *testbed.Host) {
+	w.Helper()
+	switch *backend {
+	case nftables:
+		w.nft(w.NodeA.Host, fmt.Sprintf("delete element ip kube-proxy ip-cluster-endpoints { %s . tcp . %d . 0 }", at.Addr(), at.Port()))
+	case iptables:
+		saved, err := w.NodeA.IPTables(*variant, w.family, "-save", "-t", "nat")
+		w.must(err)
+		for rule := range strings.Lines(saved) {
+			if strings.Contains(rule, fmt.Sprintf("-d %s/32 -p tcp -m tcp --dport %d ", at.Addr(), at.Port())) {
+				w.restore(w.family, "*nat\n-D"+strings.TrimPrefix(rule, "-A")+"COMMIT\n")
+			}
+		}
+	case ipvs:
+		w.withIPVS(w.NodeA, func(h *mobyipvs.Handle) error {
+			return h.DelDestination(&mobyipvs.Service{Address: at.Addr().AsSlice(), Port: at.Port(), Protocol: syscall.IPPROTO_TCP, AddressFamily: syscall.AF_INET},
+				&mobyipvs.Destination{Address: server.V4.AsSlice(), Port: testbed.EchoPort})
+		})
+	}
+}
+
+func TestOneRemovedRuleComesBackAndDisturbsNoClient(t *testing.T) {
+	w := newWorld(t, cluster.IPv4)
+	w.once()
+	w.start("--sync-period=500ms")
+	sticky, crowd := w.service("sticky", affinity(600)).on(w.a1, w.b1), w.crowd()
+	web := w.service("web").on(w.a2)
+	crowd.addrs = crowd.addrs[:16]
+	pins := crowd.pins(sticky.clusterIP())
+	stream, datagrams := w.open(w.a3, sticky.clusterIP(), cluster.TCP), w.open(w.a3, web.clusterIP(), cluster.UDP).staysWith(w.a2)
+	w.counts("repairs_total", 0)
+
+	w.removeEndpoint(web.clusterIP(), w.a2)
+	w.counts("repairs_total", 1)
+	w.from(w.a3).to(web.clusterIP()).reaches(w.a2)
+	crowd.keeps(pins, sticky.clusterIP(), "a repair")
+	datagrams.staysWith(w.a2)
+	_, err := stream.Ask()
+	w.must(err)
+	w.counts("repairs_total", 1)
+}
+
+// seizeTable has another program own the proxy's table. The kernel then refuses
+// every write to it until that program ends.
+func (w *world) seizeTable() (release func()) {
+	w.Helper()
+	path, err := testbed.Tool("nft")
+	testbed.Require(w, err)
+	commands, typed, err := os.Pipe()
+	w.must(err)
+	defer commands.Close()
+	w.Cleanup(func() { typed.Close() })
+	cmd := exec.Command(path, "--interactive")
+	cmd.Stdin = commands
+	owner, err := w.NodeA.Start(cmd)
+	w.must(err)
+	release = func() { owner.Stop(syscall.SIGKILL) }
+	w.Cleanup(release)
+	_, err = io.WriteString(typed, "delete table ip kube-proxy; add table ip kube-proxy { flags owner; }\n")
+	w.must(err)
+	return release
+}
+
+func TestWritesThatKeepFailingTurnLoadBalancersAway(t *testing.T) {
+	only(t, nftables) // what follows from a failure is the same for all
+	w := newWorld(t, cluster.IPv4)
+	w.once()
+	w.start("--sync-period=200ms")
+	web := w.service("web", exposed, externalLocal).on(w.a1)
+	answer := func(code int) {
+		w.Helper()
+		w.answersWith(w.Outside, w.at(w.NodeA.Pair, healthPort), "/healthz", code)
+		w.answersWith(w.Outside, w.at(w.NodeA.Pair, web.healthPort()), "/", code, `"localEndpoints": 1`)
+	}
+	answer(200)
+	w.counts("sync_failures_total", 0)
+
+	release := w.seizeTable()
+	answer(503)
+	w.eventually(func() error {
+		if w.metric(`kubeproxy_sync_failures_total{ip_family="IPv4"}`) < 2 || w.metric(failureCounters[nftables]+`{ip_family="IPv4"}`) < 2 {
+			return errors.New("the failures are not counted")
+		}
+		return nil
+	})
+	release()
+	answer(200)
+	w.from(w.Outside).to(web.vip()).reaches(w.a1)
+}
+
+func TestChoiceOfVariantIsLogged(t *testing.T) {
+	only(t, iptables)
+	w := newWorld(t, cluster.IPv4)
+	w.departs("uses whichever iptables is on the PATH")
+	stray := map[string]string{"nft": "legacy", "legacy": "nft"}[*variant]
+	_, err := w.NodeA.IPTables(stray, w.family, "", "-t", "nat", "-N", "STRAY")
+	w.must(err)
+	w.start()
+	w.logs(w.NodeA, "Using iptables-"+*variant+": it holds the kubelet's hint chain")
+	if rules := w.rules(w.NodeA); strings.Contains(rules, stray+" IPv4 -A") || !strings.Contains(rules, *variant+" IPv4 -A KUBE-SERVICES") {
+		w.Errorf("the node has:\n%s", rules)
+	}
+}
+
+// once is for a scenario that does not depend on the name.
+func (w *world) once() {
+	w.Helper()
+	if oldFlags() {
+		w.Skip("left for the run of the modern name")
+	}
+}

@@ -1,0 +1,25 @@
+//go:build linux
+
+package nfnl
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
+
+// Generation counts the commits to nftables, of any program, family and table.
+func (c Conn) Generation() (uint32, error) {
+	answers, err := c.Execute(Request(unix.NFNL_SUBSYS_NFTABLES<<8|unix.NFT_MSG_GETGEN, 0, unix.AF_UNSPEC))
+	if err != nil {
+		return 0, fmt.Errorf("cannot ask nftables for its generation: %w", err)
+	}
+	for _, answer := range answers {
+		if id := Find(Body(answer), unix.NFTA_GEN_ID); len(id) == 4 {
+			return binary.BigEndian.Uint32(id), nil
+		}
+	}
+	return 0, errors.New("nftables does not tell its generation")
+}

@@ -1,0 +1,106 @@
+//go:build linux
+
+package xtables
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"slices"
+	"strings"
+
+	"github.com/mdlayher/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/nfnl"
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
+
+// Glance finds the hooks that a flush or a reload of the firewall has taken out
+// of the built-in chains. It runs no program. iptables-legacy can be read only
+// as a whole, so there it finds nothing.
+func (t *Tools) Glance(tables ...*Table) (differences []string, _ error) {
+	if t.Variant != config.IPTablesNFT {
+		return nil, nil
+	}
+	now, err := t.generation()
+	if err != nil || now == t.glanced {
+		return nil, err
+	}
+	for _, table := range tables {
+		listed := map[string][][]byte{}
+		for _, hook := range table.hooks {
+			if !builtIn(hook.Chain) {
+				continue
+			}
+			if listed[hook.Chain] == nil {
+				if listed[hook.Chain], err = t.nftRules(*t.conn, table.Name(), hook.Chain); err != nil {
+					return nil, err
+				}
+			}
+			target := []byte(hook.target() + "\x00")
+			if !slices.ContainsFunc(listed[hook.Chain], func(rule []byte) bool { return bytes.Contains(rule, target) }) {
+				differences = append(differences, hook.lost(table.Name()))
+			}
+		}
+	}
+	if len(differences) == 0 {
+		t.glanced = now
+	}
+	return differences, nil
+}
+
+func (h Hook) target() string {
+	_, rest, _ := strings.Cut(string(h.Rule), " -j ")
+	return strings.Fields(rest)[0]
+}
+
+func (h Hook) lost(table string) string {
+	return fmt.Sprintf("the %s chain %s lacks the rule that leads to %s", table, h.Chain, h.target())
+}
+
+// generation changes with every commit to nftables.
+func (t *Tools) generation() (uint64, error) {
+	if t.conn == nil {
+		conn, err := nfnl.Dial()
+		if err != nil {
+			return 0, fmt.Errorf("cannot open a netfilter socket: %w", err)
+		}
+		t.conn = &conn
+	}
+	generation, err := t.conn.Generation()
+	return uint64(generation), err
+}
+
+// Close releases the socket that glances and audits keep.
+func (t *Tools) Close() error {
+	if t.conn == nil {
+		return nil
+	}
+	return t.conn.Close()
+}
+
+// nftRules returns the encoded expressions of each rule. A missing chain has none.
+func (t *Tools) nftRules(conn nfnl.Conn, table, chain string) (rules [][]byte, _ error) {
+	answers, err := conn.Execute(nfnl.Request(nftables|unix.NFT_MSG_GETRULE, netlink.Dump, nfnl.Protocol(t.Family),
+		nfnl.Text(unix.NFTA_RULE_TABLE, table), nfnl.Text(unix.NFTA_RULE_CHAIN, chain)))
+	if err != nil && !errors.Is(err, unix.ENOENT) {
+		return nil, fmt.Errorf("cannot read the %s chain %s: %w", table, chain, err)
+	}
+	for _, answer := range answers {
+		rules = append(rules, nfnl.Find(nfnl.Body(answer), unix.NFTA_RULE_EXPRESSIONS))
+	}
+	return rules, nil
+}
+
+// legacyFingerprint changes with any rule of a table. It is zero if in doubt.
+func (t *Tools) legacyFingerprint(table string) (sum uint64) {
+	if legacyTableExists(t.Family, table) {
+		_ = withLegacyEntries(t.Family, table, func(entries []byte) { // it fails if the table changes meanwhile
+			clearCounters(t.Family, entries)
+			sum = maphash.Bytes(seed, entries)
+		})
+	}
+	return sum
+}

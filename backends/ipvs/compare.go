@@ -1,0 +1,152 @@
+//go:build linux
+
+package ipvs
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+// These ask the kernel about one thing each, between Syncs, and say how it
+// differs from what was written.
+
+// compareFrame looks at the link, and at the routing rules, which some network
+// managers delete because they do not know them.
+func (b *backend) compareFrame() (differences []string, _ error) {
+	k := b.kernel
+	link, err := k.handle.LinkByName(linkName)
+	if err != nil && !errors.As(err, new(netlink.LinkNotFoundError)) {
+		return nil, fmt.Errorf("cannot look for the link %s: %w", linkName, err)
+	}
+	if err != nil || link.Attrs().Index != k.link.Attrs().Index {
+		differences = append(differences, "the link "+linkName+" has been deleted")
+	}
+	if b.written.capture == 0 {
+		return differences, nil
+	}
+	own, err := k.ownRules()
+	if err != nil {
+		return differences, fmt.Errorf("cannot list the routing rules: %w", err)
+	}
+	for _, want := range k.captureRules(b.written.capture) {
+		if !slices.ContainsFunc(own, func(r netlink.Rule) bool { return r.Priority == want.Priority && r.Mark == want.Mark }) {
+			differences = append(differences, fmt.Sprintf("the routing rule of priority %d has been deleted or altered", want.Priority))
+		}
+	}
+	return differences, nil
+}
+
+// compareSizes also finds entries that should not be there.
+func (h *holdings) compareSizes() (differences []string, _ error) {
+	for s := range sets {
+		if !s.isIPSet() || (s == captured && h.overflows) {
+			continue
+		}
+		name := s.definition(h.kernel.family).name
+		switch count, err := h.kernel.ipsets.count(name); {
+		case errors.Is(err, unix.ENOENT):
+			differences = append(differences, "the ipset "+name+" has been destroyed")
+		case err != nil:
+			return differences, err
+		case count != h.sizes[s]:
+			differences = append(differences, fmt.Sprintf("the ipset %s has %d entries instead of %d", name, count, h.sizes[s]))
+		}
+	}
+	return differences, nil
+}
+
+func (h *holdings) compare(elements ...element) (differences []string, _ error) {
+	for _, e := range elements {
+		if e.set == captured && h.overflows {
+			continue
+		}
+		place, has, err := h.kernel.lookUp(e)
+		if err != nil {
+			return differences, fmt.Errorf("cannot read %s: %w", place, err)
+		}
+		if !has {
+			differences = append(differences, fmt.Sprintf("%s lacks %s", place, e.describe()))
+		}
+	}
+	return differences, nil
+}
+
+func (k *kernel) lookUp(e element) (place string, has bool, err error) {
+	switch e.set {
+	case onLink:
+		return "the link " + linkName, k.isLocal(e.Addr()), nil
+	case routed:
+		addrs, err := k.routed()
+		return fmt.Sprint("the routing table ", captureTable), slices.Contains(addrs, e.Addr()), err
+	default:
+		d := e.set.definition(k.family)
+		has, err := k.ipsets.has(d, e)
+		return "the ipset " + d.name, has, err
+	}
+}
+
+func (e element) describe() string {
+	switch {
+	case !e.Addr().IsValid():
+		return fmt.Sprint("the port ", e.Port())
+	case e.protocol == 0:
+		return e.Addr().String()
+	case e.source.IsValid():
+		return fmt.Sprint(e.key, " from ", e.source)
+	}
+	return e.key.String()
+}
+
+// weights lists the endpoints as they were written.
+func (s *server) weights(yield func(netip.AddrPort, int) bool) {
+	for _, endpoint := range s.active {
+		if !yield(endpoint, 1) {
+			return
+		}
+	}
+	for endpoint := range s.draining {
+		if !yield(endpoint, 0) {
+			return
+		}
+	}
+}
+
+func (s *server) compare(k *kernel, at key) (differences []string, _ error) {
+	if !s.exists {
+		return nil, nil
+	}
+	note := func(format string, args ...any) {
+		differences = append(differences, fmt.Sprint("the virtual server ", at, " ")+fmt.Sprintf(format, args...))
+	}
+	switch found, err := k.ipvs.GetService(k.service(at, tuning{})); {
+	case errors.Is(err, unix.ESRCH):
+		note("has been deleted")
+		return differences, nil
+	case err != nil:
+		return nil, about(at, "look up", err)
+	case tuningOf(found) != s.tuning:
+		note("has another scheduler or affinity")
+	}
+	reals, err := k.reals(at)
+	if err != nil {
+		return differences, err
+	}
+	for endpoint, weight := range s.weights {
+		if found, exists := reals[endpoint]; !exists {
+			note("lacks the endpoint %s", endpoint)
+		} else if found.weight != weight {
+			note("has another weight or forwarding method for the endpoint %s", endpoint)
+		}
+		delete(reals, endpoint)
+	}
+	for _, endpoint := range slices.SortedFunc(maps.Keys(reals), netip.AddrPort.Compare) {
+		note("should not have the endpoint %s", endpoint)
+	}
+	return differences, nil
+}

@@ -1,0 +1,145 @@
+//go:build linux
+
+package nftables
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/backends/internal/nfnl"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// keysAtOnce is as many answers as are sure to fit the socket. Each may take a page.
+const keysAtOnce = 16
+
+// compareElements asks the kernel for each element that a Service needs.
+func (t *table) compareElements(s *plan.Service) (differences []string, _ error) {
+	compare := func(purpose fmt.Stringer, elements []element) error {
+		sets, err := t.setsThatLack(elements)
+		for _, set := range sets {
+			differences = append(differences, fmt.Sprintf("the set %s lacks an element for %s of %s, or has a wrong one", set, purpose, s.Name))
+		}
+		return err
+	}
+	for port, f := range s.Frontends() {
+		if f.Family != t.family {
+			continue
+		}
+		if err := compare(&f.Key, t.held.written(entry{s, port, f})); err != nil {
+			return differences, err
+		}
+	}
+	for kind, addrs := range map[setKind][]netip.Addr{hairpinSet: s.Hairpin, exclusiveSet: s.Exclusive} {
+		for i := range addrs {
+			if err := compare(&addrs[i], t.held.shared(kind, addrs[i:i+1])); err != nil {
+				return differences, err
+			}
+		}
+	}
+	return differences, nil
+}
+
+func (t *table) compareNodeAddrs() ([]string, error) {
+	sets, err := t.setsThatLack(t.held.shared(nodeAddrsSet, t.held.network.NodePorts.Addrs))
+	if len(sets) > 0 {
+		return []string{"the set " + sets[0] + " lacks an address of this node"}, err
+	}
+	return nil, err
+}
+
+// written lists a frontend's elements, set by set.
+func (c *contents) written(en entry) []element {
+	all := slices.DeleteFunc((&edit{contents: c}).elements(en), func(el element) bool { return el.set.filledByKernel() })
+	key := frontendTuple(en.Key)
+	for _, verdict := range listVerdicts {
+		k := listKey{en.Key, verdict}
+		for i, endpoint := range c.slots[k] {
+			all = append(all, element{set: k.list().set(endpointsMap), key: key.slot(i), value: endpointTuple(endpoint)})
+		}
+		if !c.writesHeaders {
+			continue
+		}
+		for _, endpoint := range en.pinnable(verdict) {
+			all = append(all, element{set: k.list().set(currentMap), key: key.addr(endpoint.Addr()), value: endpointTuple(endpoint)})
+		}
+	}
+	return all
+}
+
+// shared lists the elements of those addresses that a set holds.
+func (c *contents) shared(kind setKind, addrs []netip.Addr) (all []element) {
+	for _, addr := range addrs {
+		if a := (sharedAddr{kind, addr}); c.users[a] > 0 {
+			all = append(all, a.element())
+		}
+	}
+	return all
+}
+
+// setsThatLack names each set that does not hold its elements as they are given.
+func (t *table) setsThatLack(elements []element) (names []string, _ error) {
+	for len(elements) > 0 {
+		n := 1
+		for n < min(len(elements), keysAtOnce) && elements[n].set == elements[0].set {
+			n++
+		}
+		name := t.held.setName(elements[0].set)
+		holds, err := t.conn.holds(t.batch(), name, elements[:n])
+		if err != nil {
+			return names, fmt.Errorf("cannot read the set %s: %w", name, err)
+		}
+		if !holds && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+		elements = elements[n:]
+	}
+	return names, nil
+}
+
+// holds relies on the kernel answering for each key in turn, and ending with an
+// error at the first that is missing.
+func (c *conn) holds(b *batch, set string, elements []element) (all bool, err error) {
+	var keys attributes
+	for i := range elements {
+		keys.element(&element{key: elements[i].key})
+	}
+	b.elements(unix.NFT_MSG_GETSETELEM, 0, "look up elements of", set, keys)
+	all = true
+	err = c.control(func(fd int) error {
+		if _, err := unix.Write(fd, b.attributes); err != nil {
+			return err
+		}
+		for i := range elements {
+			n, err := unix.Read(fd, c.replies[:])
+			if err != nil {
+				c.discardAnswers(fd)
+				return err
+			}
+			body := c.replies[unix.SizeofNlMsghdr+4 : max(n, unix.SizeofNlMsghdr+4)]
+			if binary.NativeEndian.Uint16(c.replies[4:]) != unix.NLMSG_ERROR {
+				all = all && elements[i].matches(nfnl.Find(body, unix.NFTA_SET_ELEM_LIST_ELEMENTS, unix.NFTA_LIST_ELEM, unix.NFTA_SET_ELEM_DATA))
+				continue
+			}
+			all = false
+			if errno := unix.Errno(-int32(binary.NativeEndian.Uint32(c.replies[unix.SizeofNlMsghdr:]))); errno != unix.ENOENT {
+				return errno
+			}
+			break
+		}
+		return nil
+	})
+	return all, err
+}
+
+func (c *conn) discardAnswers(fd int) { _, _ = c.readAnswers(fd, &batch{}) }
+
+func (el *element) matches(data []byte) bool {
+	return bytes.Equal(nfnl.Find(data, unix.NFTA_DATA_VALUE), el.value.slice()) &&
+		unix.ByteSliceToString(nfnl.Find(data, unix.NFTA_DATA_VERDICT, unix.NFTA_VERDICT_CHAIN)) == el.jump
+}

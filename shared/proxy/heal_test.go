@@ -1,0 +1,169 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/testutil"
+
+	series "github.com/kubeproxy/kube-proxy/shared/internal/metrics"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+// fragile is a recorder whose rules can be damaged.
+type fragile struct {
+	*recorder
+	lost, altered bool // the first is seen at a glance
+	fought        bool // a full write does not help
+	blind         error
+}
+
+func (f *fragile) set(change func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	change()
+}
+
+func (f *fragile) Sync(ctx context.Context, u Update) (time.Duration, error) {
+	f.set(func() {
+		if u.Full && !f.fought && f.err == nil {
+			f.lost, f.altered = false, false
+		}
+	})
+	return f.recorder.Sync(ctx, u)
+}
+
+func (f *fragile) look(at *bool) (differences []string, err error) {
+	f.set(func() {
+		if err = f.blind; *at {
+			differences = []string{"something"}
+		}
+	})
+	return differences, err
+}
+
+func (f *fragile) Glance() ([]string, error) { return f.look(&f.lost) }
+
+// Audit takes five seconds.
+func (f *fragile) Audit(ctx context.Context, turn Turn) (differences []string, err error) {
+	err = turn(func(*plan.Plan) (err error) {
+		differences, err = f.look(&f.altered)
+		return err
+	})
+	sleep(ctx, 5*time.Second)
+	return differences, err
+}
+
+func withHealer(t *testing.T, test func(*rig, *fragile)) {
+	f := &fragile{}
+	withTunedLoop(t, func(l *loop) {
+		f.recorder, l.asked = l.lanes[0].backend.(*recorder), make(questions)
+		l.lanes[0].backend = f
+	}, func(r *rig) {
+		r.has("a")
+		r.got(r.v4, "0s a:false>true full")
+		test(r, f)
+	})
+}
+
+// rise returns a check of how far a counter of IPv4 has risen from now.
+func (r *rig) rise(counter *metrics.CounterVec) func(want float64) {
+	read := func() float64 {
+		value, err := testutil.GetCounterMetricValue(counter.WithLabelValues("IPv4"))
+		if err != nil {
+			r.Fatal(err)
+		}
+		return value
+	}
+	before := read()
+	return func(want float64) {
+		r.Helper()
+		if got := read() - before; got != want {
+			r.Errorf("%s has risen by %v, want %v", counter.Name, got, want)
+		}
+	}
+}
+
+func TestLossIsRepairedAtAGlanceAndIsNoFailure(t *testing.T) {
+	withHealer(t, func(r *rig, f *fragile) {
+		repairs, failures := r.rise(series.Repairs), r.rise(series.SyncFailures)
+		r.wait(1100 * time.Millisecond)
+		f.set(func() { f.lost = true })
+		r.wait(20 * time.Second)
+		r.got(r.v4, "1.5s full")
+		r.got(r.v6, "0s a:false>true full")
+		repairs(1)
+		failures(0)
+	})
+}
+
+func TestAuditHoldsUpNoChange(t *testing.T) {
+	withHealer(t, func(r *rig, f *fragile) {
+		f.set(func() { f.altered = true })
+		r.wait(31 * time.Second)
+		r.has("ab")
+		r.wait(40 * time.Second)
+		r.got(r.v4, "30s verify", "31s b:false>true", "35s full", "1m0s verify")
+	})
+}
+
+func TestFullWriteVoidsTheAuditBesideIt(t *testing.T) {
+	withHealer(t, func(r *rig, f *fragile) {
+		repairs := r.rise(series.Repairs)
+		f.set(func() { f.altered = true })
+		r.wait(31100 * time.Millisecond)
+		f.set(func() { f.lost = true })
+		r.wait(10 * time.Second)
+		r.got(r.v4, "30s verify", "31.5s full")
+		repairs(1)
+	})
+}
+
+func TestRepairIsCountedOnceItHasSucceeded(t *testing.T) {
+	withHealer(t, func(r *rig, f *fragile) {
+		repairs, failures := r.rise(series.Repairs), r.rise(series.SyncFailures)
+		f.set(func() { f.lost, f.err = true, errors.New("refused") })
+		r.wait(700 * time.Millisecond)
+		repairs(0)
+		f.answer(0, nil)
+		r.wait(time.Second)
+		r.got(r.v4, "500ms full", "500ms full", "600ms full", "800ms full")
+		repairs(1)
+		failures(3)
+	})
+}
+
+func TestFightSlowsDownAndHoldsUpNoChange(t *testing.T) {
+	withHealer(t, func(r *rig, f *fragile) {
+		f.set(func() { f.lost, f.fought = true, true })
+		r.wait(time.Minute + time.Millisecond)
+		f.set(func() { f.calls = nil })
+		repairs := r.rise(series.Repairs)
+		r.has("ab")
+		r.got(r.v4, "1m0.001s b:false>true")
+		r.wait(time.Minute)
+		repairs(6)
+
+		f.set(func() { f.fought = false })
+		r.wait(3 * time.Minute)
+		f.set(func() { f.lost, f.calls = true, nil })
+		r.wait(time.Second)
+		r.got(r.v4, "5m0.5s full")
+	})
+}
+
+func TestLookThatFailsWritesNothing(t *testing.T) {
+	withHealer(t, func(r *rig, f *fragile) {
+		f.set(func() { f.blind = errors.New("cannot read") })
+		r.wait(40 * time.Second)
+		r.got(r.v4, "30s verify")
+		kept := make(chan error)
+		r.loop.asked <- func(l *loop) { kept <- l.lanes[0].lastError }
+		if err := <-kept; !errors.Is(err, f.blind) {
+			t.Errorf("the last error is %v", err)
+		}
+	})
+}
