@@ -70,6 +70,7 @@ var oldWords = strings.NewReplacer(
 	"another address or off", "another address",
 	"give --kubeconfig, or --manifests to run without a cluster", "set clientConnection.kubeconfig or, with no --config, give --kubeconfig",
 	"run the init command", "run --init-only",
+	"--node-name", "--hostname-override",
 )
 
 func inOldWords(err error) error {

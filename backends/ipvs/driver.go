@@ -14,19 +14,15 @@ import (
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/config"
-	"github.com/kubeproxy/kube-proxy/shared/plan"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
-
-// maxPairs is low because each pair is a call, and statistics for every CPU.
-const maxPairs = 100_000
 
 // Driver returns the IPVS backend.
 func Driver() proxy.Driver {
 	var choice xt.Choice
 	return proxy.Driver{
 		Mode:         chains.IPVSMode,
-		Capabilities: plan.Capabilities{RejectsWrongPort: true, BindsAddresses: true, OneList: true, MaxPairs: maxPairs},
+		Capabilities: Capabilities(),
 		Open: func(c *config.Config, family cluster.Family) (proxy.Backend, error) {
 			return open(context.Background(), c, choice.Variant(c.IPTablesVariant), family)
 		},

@@ -12,7 +12,6 @@ import (
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/config"
-	"github.com/kubeproxy/kube-proxy/shared/plan"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
 
@@ -20,13 +19,8 @@ import (
 func Driver() proxy.Driver {
 	var commits atomic.Uint32
 	return proxy.Driver{
-		Mode: "nftables",
-		Capabilities: plan.Capabilities{
-			RejectsWrongPort:  true,
-			DropsUnassigned:   true,
-			LoopbackNodePorts: true,
-			PinsAddressOnly:   true,
-		},
+		Mode:         "nftables",
+		Capabilities: Capabilities(),
 		Open: func(c *config.Config, family cluster.Family) (proxy.Backend, error) {
 			if c.Quirks.RelayLoopback {
 				exportRejected()

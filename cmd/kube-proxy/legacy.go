@@ -34,6 +34,8 @@ and the configuration file of Kubernetes' own kube-proxy.
 Usage:
   kube-proxy [FLAGS]                  run the proxy
   kube-proxy NAME [COMMAND] [FLAGS]   run a backend with its modern options, as a link of that name does
+  kube-proxy check [FLAGS]            say whether this node can run it
+  kube-proxy explain ...              say where a Service or an address leads, and why
   kube-proxy migration-lint ...       report on an old set-up, and write the modern one
   kube-proxy install-links DIR        create a link for each name
 
@@ -41,10 +43,23 @@ Backends: %s
 `
 
 func runDropIn(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	usage := fmt.Sprintf(dropInUsage, cmp.Or(strings.Join(runnable(), ", "), "none on this operating system"))
+	command := legacy.Command{Drivers: byMode(drivers), Version: version(), Usage: usage, Stdout: stdout, Stderr: stderr}
+	if len(args) > 0 && args[0] == "check" {
+		return command.Check(ctx, args[1:])
+	}
+	return command.Run(ctx, args)
+}
+
+// fromOldOptions returns a proxy that can be explained, and not run.
+func fromOldOptions(ctx context.Context, args []string) (proxy.Proxy, error) {
+	return legacy.Command{Drivers: byMode(outlines), Version: version()}.Proxy(ctx, args)
+}
+
+func byMode(byName map[string]proxy.Driver) map[string]proxy.Driver {
 	modes := map[string]proxy.Driver{}
-	for _, driver := range drivers {
+	for _, driver := range byName {
 		modes[driver.Mode] = driver
 	}
-	usage := fmt.Sprintf(dropInUsage, cmp.Or(strings.Join(runnable(), ", "), "none on this operating system"))
-	return legacy.Command{Drivers: modes, Version: version(), Usage: usage, Stdout: stdout, Stderr: stderr}.Run(ctx, args)
+	return modes
 }

@@ -10,14 +10,16 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 )
 
 // The exit codes.
 const (
-	exitFailure = 1
-	exitUsage   = 2 // a bad name, command, flag or configuration; never under the plain name
+	exitFailure   = 1
+	exitUsage     = 2 // a bad name, command, flag or configuration; never for the plain name's old options
+	exitNotServed = 3 // explain has found no Service by that name or address
 )
 
 // usageError is a mistake in what the program was asked to do.
@@ -37,6 +39,9 @@ func run(ctx context.Context, argv []string, stdout, stderr io.Writer) int {
 	name, args := programName(argv)
 	if code, asked := runLint(ctx, name, args, stdout, stderr); asked {
 		return code
+	}
+	if len(args) > 0 && args[0] == explainCommand && slices.Contains(names(), name) {
+		return runExplain(ctx, name, args[1:], stdout, stderr)
 	}
 	if name == plainName && !installsLinks(args) {
 		return runDropIn(ctx, args, stdout, stderr)

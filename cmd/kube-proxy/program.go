@@ -39,6 +39,7 @@ const usage = `%[1]s carries Kubernetes Service traffic with %[2]s.
 Usage:
   %[1]s [FLAGS]             run the proxy
   %[1]s check [FLAGS]       say whether this node can run it
+  %[1]s explain ...         say where a Service or an address leads, and why
   %[1]s config [FLAGS]      print the effective configuration
   %[1]s init [FLAGS]        do the privileged set-up, and exit
   %[1]s cleanup             remove the rules of every backend, and exit
@@ -56,7 +57,7 @@ func (p program) run(ctx context.Context, name string, args []string, out io.Wri
 	reader := config.Reader{Kind: p.kind, Retired: retired}
 	act, known := commands(ctx, reader, out)[command]
 	if !known {
-		return usageError{fmt.Errorf("there is no command %q; the commands are check, cleanup, config, init, install-links and migration-lint", command)}
+		return usageError{fmt.Errorf("there is no command %q; the commands are check, cleanup, config, explain, init, install-links and migration-lint", command)}
 	}
 	c, err := reader.Parse(args)
 	if errors.Is(err, config.ErrHelp) {

@@ -134,18 +134,12 @@ func (c candidate) compare(o candidate) int {
 
 // choose fills the port's endpoint lists.
 func (p *Port) choose(all []candidate, onePortEach bool) {
-	best, bestLocal := draining, draining
+	best := draining
 	for _, c := range all {
 		best = min(best, c.state)
-		if c.local {
-			bestLocal = min(bestLocal, c.state)
-		}
 	}
 	byNode := obeyHints(all, func(c candidate) hint { return c.node })
 	byZone := !byNode && obeyHints(all, func(c candidate) hint { return c.zone })
-	taken := func(list []netip.AddrPort, c candidate) bool {
-		return onePortEach && len(list) > 0 && list[len(list)-1].Addr() == c.addr.Addr()
-	}
 
 	p.Cluster = make([]netip.AddrPort, 0, len(all))
 	for _, c := range all {
@@ -158,19 +152,48 @@ func (p *Port) choose(all []candidate, onePortEach bool) {
 			p.omit(c, hintedToOtherNode)
 		case byZone && c.zone != forUs:
 			p.omit(c, hintedToOtherZone)
-		case taken(p.Cluster, c):
+		case onePortEach && c.follows(p.Cluster):
 			p.omit(c, addressTaken)
 		default:
 			p.Cluster = append(p.Cluster, c.addr)
 		}
-		if c.local && c.state == bestLocal && !taken(p.Local, c) {
-			p.Local = append(p.Local, c.addr)
-		}
 	}
+	p.Local = chooseLocal(all, onePortEach, func(netip.AddrPort, Reason) {})
 	p.Live = p.Cluster
 	if len(p.Omitted) > 0 {
 		p.Live = liveOf(all)
 	}
+}
+
+// chooseLocal returns the Local list. A plan does not keep what that omits,
+// which is nearly every endpoint of the cluster.
+func chooseLocal(all []candidate, onePortEach bool, omit func(netip.AddrPort, Reason)) (list []netip.AddrPort) {
+	best := draining
+	for _, c := range all {
+		if c.local {
+			best = min(best, c.state)
+		}
+	}
+	for _, c := range all {
+		switch {
+		case !c.local:
+			omit(c.addr, notLocal)
+		case c.state == unusable:
+			omit(c.addr, notReady)
+		case c.state != best:
+			omit(c.addr, stillDraining)
+		case onePortEach && c.follows(list):
+			omit(c.addr, addressTaken)
+		default:
+			list = append(list, c.addr)
+		}
+	}
+	return list
+}
+
+// follows says whether a sorted list ends in another port of c's address.
+func (c candidate) follows(list []netip.AddrPort) bool {
+	return len(list) > 0 && list[len(list)-1].Addr() == c.addr.Addr()
 }
 
 func (p *Port) omit(c candidate, why Reason) {

@@ -26,6 +26,8 @@ const (
 	sharedList      = iota + addressTaken + 1 // for a route
 	keptDestination                           // for a route
 	otherPort                                 // for an endpoint
+	notLocal                                  // for an endpoint
+	noSuchPort                                // for an endpoint
 )
 
 func (r Reason) String() string {
@@ -38,6 +40,8 @@ func (r Reason) String() string {
 		sharedList:        "the external policy is Local, and this kernel cannot choose other endpoints for clients inside the cluster",
 		keptDestination:   "preserve-destination is set, which works only for this node's endpoints",
 		otherPort:         "this kernel sends a frontend to one port, and more endpoints have another",
+		notLocal:          "it is not on this node",
+		noSuchPort:        "its EndpointSlice has no port of this name and protocol",
 		notReady:          "it is not ready",
 		stillDraining:     "it is terminating and others are ready",
 		hintedToOtherNode: "its hints name other nodes",

@@ -14,6 +14,7 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 
+	"github.com/kubeproxy/kube-proxy/shared/internal/explain"
 	"github.com/kubeproxy/kube-proxy/shared/internal/health"
 	"github.com/kubeproxy/kube-proxy/shared/internal/kube"
 )
@@ -31,13 +32,13 @@ type port struct {
 // serve opens the health and metrics ports. A failure stops the start, unless
 // told otherwise: load balancers would take whatever holds the health port for
 // this proxy.
-func (p Proxy) serve(ctx context.Context, probes http.Handler, events *kube.Recorder, _ questions) (closeAll func(), err error) {
+func (p Proxy) serve(ctx context.Context, probes http.Handler, events *kube.Recorder, asked questions) (closeAll func(), err error) {
 	ctx, stop := context.WithCancel(ctx)
 	var servers sync.WaitGroup
 	closeAll = func() { stop(); servers.Wait() }
 	for _, port := range []port{
 		{"--health-address", "FailedToStartProxierHealthcheck", p.Config.HealthAddress, probes},
-		{"--metrics-address", "FailedToStartMetricServer", p.Config.MetricsAddress, p.metricsHandler()},
+		{"--metrics-address", "FailedToStartMetricServer", p.Config.MetricsAddress, p.metricsHandler(asked)},
 	} {
 		if !port.addr.IsValid() {
 			continue
@@ -70,11 +71,12 @@ func (p port) serve(ctx context.Context, listener net.Listener, err error) {
 	<-ctx.Done()
 }
 
-func (p Proxy) metricsHandler() http.Handler {
+func (p Proxy) metricsHandler(asked questions) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", legacyregistry.Handler())
 	mux.Handle("/proxyMode", plainText(p.Driver.Mode))
 	mux.Handle("/healthz", plainText("ok"))
+	mux.Handle("GET "+explain.Path, explain.Handler(asked.explain))
 	if p.Config.Profiling {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)
 		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)

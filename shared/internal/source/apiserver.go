@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/internal/kube"
@@ -24,16 +26,43 @@ import (
 // WatchAPI keeps the store in step with an API server until ctx ends. It
 // returns at once, and retries every failure in the background.
 func WatchAPI(ctx context.Context, client *kube.Client, nodeName string, s *Store) {
-	services := watch(ctx, query{client: client.Core, resource: "services", streamed: client.StreamLists,
+	services, slices, node, cidrs := kinds(client, nodeName, s)
+	pulses := []*kube.Pulse{services.watch(ctx), slices.watch(ctx), node.watch(ctx)}
+	cidrs.watch(ctx)
+	metrics.ReportViewAge(func() time.Duration { return max(pulses[0].Age(), pulses[1].Age(), pulses[2].Age()) })
+}
+
+// ListAPI fills the store once. Like a proxy, it can do without the ServiceCIDRs.
+func ListAPI(ctx context.Context, client *kube.Client, nodeName string, s *Store) error {
+	services, slices, node, cidrs := kinds(client, nodeName, s)
+	for _, k := range []kind{node, services, slices} {
+		if err := k.list(ctx); err != nil {
+			return err
+		}
+	}
+	if err := cidrs.list(ctx); err != nil {
+		klog.Warningf("Going on without the ServiceCIDRs: %v", err)
+	}
+	return nil
+}
+
+// kind is the two ways in which objects of one kind reach the store.
+type kind struct {
+	watch func(context.Context) *kube.Pulse
+	list  func(context.Context) error
+}
+
+func kinds(client *kube.Client, nodeName string, s *Store) (services, slices, node, serviceCIDRs kind) {
+	services = newKind(query{client: client.Core, resource: "services", streamed: client.StreamLists,
 		labels: "!" + otherProxyLabel, fields: "spec.clusterIP!=None"},
 		feed[*corev1.Service, cluster.Service]{s, servicesPart, convertService, s.services, s.setService})
 
-	slices := watch(ctx, query{client: client.Discovery, resource: "endpointslices", streamed: client.StreamLists,
+	slices = newKind(query{client: client.Discovery, resource: "endpointslices", streamed: client.StreamLists,
 		labels: "!" + corev1.IsHeadlessService},
 		feed[*discoveryv1.EndpointSlice, cluster.Slice]{s, slicesPart, convertSlice, s.slices, s.setSlice})
 
 	nodes := map[cluster.Name]*cluster.Node{}
-	node := watch(ctx, query{client: client.Core, resource: "nodes", streamed: client.StreamLists,
+	node = newKind(query{client: client.Core, resource: "nodes", streamed: client.StreamLists,
 		fields: fields.OneTermEqualSelector("metadata.name", nodeName).String()},
 		feed[*corev1.Node, cluster.Node]{s, nodePart, convertNode, nodes, func(name cluster.Name, node *cluster.Node) {
 			put(nodes, name, node)
@@ -41,13 +70,30 @@ func WatchAPI(ctx context.Context, client *kube.Client, nodeName string, s *Stor
 		}})
 
 	cidrs := map[cluster.Name]*[]netip.Prefix{}
-	watch(ctx, query{client: client.Networking, resource: "servicecidrs", streamed: client.StreamLists},
+	serviceCIDRs = newKind(query{client: client.Networking, resource: "servicecidrs", streamed: client.StreamLists},
 		feed[*networkingv1.ServiceCIDR, []netip.Prefix]{s, 0, convertServiceCIDR, cidrs, func(name cluster.Name, some *[]netip.Prefix) {
 			put(cidrs, name, some)
 			s.setServiceCIDRs(flatten(cidrs))
 		}})
+	return services, slices, node, serviceCIDRs
+}
 
-	metrics.ReportViewAge(func() time.Duration { return max(services.Age(), slices.Age(), node.Age()) })
+func newKind[T any, P message[T], Out any](q query, into feed[P, Out]) kind {
+	return kind{
+		watch: func(ctx context.Context) *kube.Pulse { return watch(ctx, q, into) },
+		list: func(ctx context.Context) error {
+			var all []any
+			body, err := q.request(metav1.ListOptions{}).Stream(ctx)
+			if err == nil {
+				defer body.Close()
+				_, err = readList(body, func(in P) { all = append(all, into.reduce(in)) })
+			}
+			if err != nil {
+				return fmt.Errorf("cannot list %s: %w; the server must be reachable, and the account may need more rights", q.resource, err)
+			}
+			return into.Replace(all, "")
+		},
+	}
 }
 
 // query is for some objects of one kind.

@@ -1,0 +1,13 @@
+package ipvs
+
+import "github.com/kubeproxy/kube-proxy/shared/plan"
+
+// Capabilities are those of Driver. They are known on every operating system.
+func Capabilities() plan.Capabilities {
+	return plan.Capabilities{
+		RejectsWrongPort: true,
+		BindsAddresses:   true,
+		OneList:          true,
+		MaxPairs:         100_000, // low, because each pair is a call, and statistics for every CPU
+	}
+}

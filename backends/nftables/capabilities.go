@@ -1,0 +1,13 @@
+package nftables
+
+import "github.com/kubeproxy/kube-proxy/shared/plan"
+
+// Capabilities are those of Driver. They are known on every operating system.
+func Capabilities() plan.Capabilities {
+	return plan.Capabilities{
+		RejectsWrongPort:  true,
+		DropsUnassigned:   true,
+		LoopbackNodePorts: true,
+		PinsAddressOnly:   true,
+	}
+}

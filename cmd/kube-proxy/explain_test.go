@@ -1,0 +1,108 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// Every case names a dump or a server of its own, or fails before it asks anyone.
+const dump = " --manifests ../../docs/examples/shop.yaml --node-name node-a"
+
+func TestOutlinesAreThoseOfTheDrivers(t *testing.T) {
+	for name := range programs {
+		outline, known := outlines[name]
+		if driver, runs := drivers[name]; !known || (runs && (driver.Mode != outline.Mode || driver.Capabilities != outline.Capabilities)) {
+			t.Errorf("%s: got %+v, want %+v", name, outline, driver)
+		}
+	}
+}
+
+func TestEveryNameExplainsADump(t *testing.T) {
+	old := filepath.Join(t.TempDir(), "config.conf")
+	const text = "apiVersion: kubeproxy.config.k8s.io/v1alpha1\nkind: KubeProxyConfiguration\nmode: ipvs\nclusterCIDR: 10.244.0.0/16\n" +
+		"clientConnection: {kubeconfig: /only/on/the/node}\n"
+	if err := os.WriteFile(old, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		line string
+		code int
+		want string
+	}{
+		{"kube-proxy explain shop/web", 0, "on node node-a with iptables\n"},
+		{"kube-proxy explain --config " + old + " 10.96.0.10:80 --from 10.244.1.9", 0, "with ipvs\nClusterIP 10.96.0.10:80/TCP, port http\n  the client counts as pod"},
+		{"kube-proxy explain --from=10.244.1.9 10.96.0.10:80 --cluster-cidr 10.244.0.0/16", 0, "counts as pod"},
+		{"kube-proxy kube-proxy-ipvs explain shop/web", 0, "with ipvs\n"},
+		{"kube-proxy-nftables explain 10.96.0.10:80 --masquerade-all", 0, "pod, node, outside: forwarded to the cluster endpoints, masqueraded"},
+		{"kube-proxy-winkernel explain shop/web", 0, "loadBalancerSourceRanges is not enforced on Windows"},
+		{"kube-proxy-nftables explain 10.96.0.10:81", exitNotServed, "rejected"},
+		{"kube-proxy-iptables explain 10.96.0.10:81", exitNotServed, "untouched"},
+		{"kube-proxy explain shop/none --format json", exitNotServed, `"subject": "shop/none"`},
+		{"kube-proxy-nftables explain --help", 0, "kube-proxy-nftables explain NAMESPACE/SERVICE"},
+	} {
+		if code, stdout, stderr := invoke(t, c.line+dump); code != c.code || !strings.Contains(stdout, c.want) {
+			t.Errorf("%s: got %d, %q and %q, want %d and %q", c.line, code, stdout, stderr, c.code, c.want)
+		}
+	}
+}
+
+func TestExplainTakesNothingFromThisHost(t *testing.T) {
+	t.Setenv("NODE_NAME", "")
+	code, _, stderr := invoke(t, "kube-proxy-nftables explain shop/web --manifests ../../docs/examples/shop.yaml")
+	if code != exitFailure || !strings.Contains(stderr, "give --node-name") {
+		t.Errorf("got %d and %q", code, stderr)
+	}
+	_, stdout, _ := invoke(t, "kube-proxy-nftables explain shop/web --nodeport-addresses=all"+dump)
+	if !strings.Contains(stdout, "NodePort 30080/TCP on 192.168.0.11, port http\n") {
+		t.Errorf("got:\n%s", stdout)
+	}
+}
+
+func TestExplainRefusesBadQuestions(t *testing.T) {
+	for args, want := range map[string]string{
+		"":                             "give NAMESPACE/SERVICE",
+		"web":                          "write default/web",
+		"a/b/c":                        "write default/web",
+		"10.96.0.10":                   "not an IP address with a port",
+		"fd00::a:80":                   "[fd00::a]:80",
+		"web.shop:80":                  "not an IP address with a port",
+		"10.96.0.10:0":                 "not an IP address with a port",
+		"10.96.0.10:80/icmp":           "TCP, UDP or SCTP",
+		"10.96.0.10:80 --from fd00::1": "cannot connect to an IPv4 address",
+		"a/b --from pod":               "not an IP address",
+		"a/b --from=":                  "needs a value",
+		"a/b --interface eth0":         "--from",
+		"a/b --format yaml":            "neither text nor json",
+		"a/b c/d":                      "is not a flag",
+		"a/b --no-such-flag":           "--help",
+		"a/b --kubeconfig x":           "replaces the API server",
+	} {
+		for _, name := range []string{"kube-proxy", "kube-proxy-ipvs"} {
+			if code, stdout, stderr := invoke(t, name+" explain "+args+dump); code != exitUsage || !strings.Contains(stderr, want) || stdout != "" {
+				t.Errorf("%s explain %s: got %d, %q and %q, want %q", name, args, code, stdout, stderr, want)
+			}
+		}
+	}
+}
+
+func TestExplainWithNoProxyToAsk(t *testing.T) {
+	older := httptest.NewServer(http.NotFoundHandler())
+	fails := func(flags, want string) {
+		t.Helper()
+		if code, stdout, stderr := invoke(t, "kube-proxy explain a/b "+flags); code != exitFailure || !strings.Contains(stderr, want) || stdout != "" {
+			t.Errorf("%s: got %d, %q and %q, want %q", flags, code, stdout, stderr, want)
+		}
+	}
+	fails(fmt.Sprint("--metrics-bind-address=", older.Listener.Addr()), "an older release")
+	older.Close()
+	fails(fmt.Sprint("--metrics-address=", older.Listener.Addr()), "no proxy answers at")
+	fails("--metrics-address=off", "which is off")
+	fails("--manifests=/no/such/file", "/no/such/file")
+}

@@ -1,0 +1,41 @@
+package legacy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/kubeproxy/kube-proxy/legacy/internal/options"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
+)
+
+// Proxy returns what Run would run, and starts nothing.
+func (c Command) Proxy(ctx context.Context, args []string) (proxy.Proxy, error) {
+	o, findings, err := options.Parse(args, platform(), readUntil(ctx))
+	if err != nil {
+		return proxy.Proxy{}, err
+	}
+	if o.Action != options.Run {
+		return proxy.Proxy{}, errors.New("a flag asks for another action, such as --cleanup or --version; give only the proxy's settings")
+	}
+	logFindings(findings)
+	return c.proxy(o)
+}
+
+// Check says whether Run would work on this node, and returns the exit code.
+func (c Command) Check(ctx context.Context, args []string) int {
+	if slices.Contains(args, "--help") || slices.Contains(args, "-h") {
+		return c.Run(ctx, []string{"--help"})
+	}
+	p, err := c.Proxy(ctx, args)
+	if err != nil {
+		return c.exit(err)
+	}
+	var lines strings.Builder
+	failure := p.Check(ctx, &lines)
+	_, err = io.WriteString(c.Stdout, oldWords.Replace(lines.String()))
+	return c.exit(cmp.Or(failure, err))
+}

@@ -1,0 +1,129 @@
+package explain
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/internal/health"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+func (in *inquiry) frontend(s *plan.Service, port *plan.Port, f *plan.Frontend) Frontend {
+	out := in.routes(f.Kind.String(), f.Key, func(origin plan.Origin) Route { return in.route(s, port, f, origin) })
+	out.PortName, out.SourceRanges, out.AffinitySeconds = Clip(port.Name), someOf(f.Sources), int(port.Affinity.Seconds())
+	if f.Kind == plan.NodePort && !in.To.IsValid() {
+		out.NodeAddresses = someOf(in.nodePortAddrs(f.Family))
+	}
+	if f.Kind == plan.LoadBalancer {
+		in.noteOpenFamily(s, f)
+	}
+	if f.Kind == plan.LoadBalancer && len(port.Lingering) > 0 {
+		in.note("the load balancer of %s keeps %d terminating endpoints, so that their connections last", f.Key, len(port.Lingering))
+	}
+	return out
+}
+
+func (in *inquiry) noteOpenFamily(s *plan.Service, f *plan.Frontend) {
+	asked := in.Planner.Input(s.Name).Service.SourceRanges
+	ofFamily := func(r netip.Prefix) bool { return cluster.FamilyOf(r.Addr()) == f.Family }
+	if len(f.Sources) == 0 && len(asked) > 0 && !slices.ContainsFunc(asked, ofFamily) {
+		in.note("loadBalancerSourceRanges has no %[1]s entry, so every %[1]s client may connect", f.Family)
+	}
+}
+
+func (in *inquiry) route(s *plan.Service, port *plan.Port, f *plan.Frontend, origin plan.Origin) Route {
+	if in.From.IsValid() && len(f.Sources) > 0 && !covers(f.Sources, in.From) {
+		return Route{Outcome: dropped, Why: "the client is outside loadBalancerSourceRanges"}
+	}
+	planned := f.Routes[origin]
+	r := Route{Why: f.Why[origin].String(), Endpoints: in.endpoints(s, port, f.List(origin))}
+	switch planned.Verdict {
+	case plan.Drop:
+		r.Outcome = dropped
+	case plan.Reject:
+		r.Outcome = rejected
+	default:
+		// The node connects to a bound address from that very address, which every node has.
+		fromBound := in.fromIsBound || (!in.From.IsValid() && origin == plan.FromNode &&
+			in.plan.Capabilities.BindsAddresses && slices.Contains(s.Exclusive, f.Addr))
+		r.Outcome, r.Masqueraded = forwarded, planned.Masquerade || fromBound
+		r.MasqueradeExcept = in.exceptions(s, port.Endpoints(planned.Verdict), r.Masqueraded, origin)
+	}
+	return r
+}
+
+func (in *inquiry) exceptions(s *plan.Service, chosen []netip.AddrPort, masqueraded bool, origin plan.Origin) (except Some[netip.AddrPort]) {
+	if in.plan.Capabilities.Balancers || in.mayBeOwn(origin) {
+		return except
+	}
+	for _, e := range chosen {
+		stays := in.isLocal(e.Addr()) // only what leaves the node can be masqueraded
+		if (masqueraded && stays) || (!masqueraded && e.Addr() == in.From && slices.Contains(s.Hairpin, in.From)) {
+			except.add(func() netip.AddrPort { return e })
+		}
+	}
+	return except
+}
+
+func (in *inquiry) endpoints(s *plan.Service, port *plan.Port, list plan.Verdict) *Endpoints {
+	id := listID{port, list}
+	if known := in.lists[id]; known != nil {
+		return known
+	}
+	e := &Endpoints{List: list.String(), Chosen: someOf(port.Endpoints(list))}
+	for _, o := range in.Planner.LeftOut(s.Name, port, list) {
+		i := slices.IndexFunc(e.LeftOut, func(group LeftOut) bool { return group.Why == o.Why.String() })
+		if i < 0 {
+			i, e.LeftOut = len(e.LeftOut), append(e.LeftOut, LeftOut{Why: o.Why.String()})
+		}
+		e.LeftOut[i].Endpoints.add(func() string {
+			if o.Endpoint.Port() == 0 {
+				return o.Endpoint.Addr().String()
+			}
+			return o.Endpoint.String()
+		})
+	}
+	in.lists[id] = e
+	return e
+}
+
+// nodePortAddrs lists those that are known, with one for each loopback range.
+func (in *inquiry) nodePortAddrs(family cluster.Family) []netip.Addr {
+	at := in.plan.Networks[family].NodePorts
+	addrs := slices.DeleteFunc(slices.Clone(in.HostAddrs), func(addr netip.Addr) bool {
+		return cluster.FamilyOf(addr) != family || !in.servesNodePorts(at, addr)
+	})
+	for _, r := range at.Loopback {
+		if r.IsSingleIP() {
+			addrs = append(addrs, r.Addr())
+		} else {
+			addrs = append(addrs, r.Addr().Next())
+		}
+	}
+	if at.Relayed.IsValid() {
+		addrs = append(addrs, at.Relayed)
+	}
+	if len(addrs) == 0 {
+		in.note("no %s address of this node serves NodePorts; see --nodeport-addresses", family)
+	}
+	return addrs
+}
+
+// servesNodePorts is for addresses other than loopback.
+func (in *inquiry) servesNodePorts(at plan.NodePortAddrs, addr netip.Addr) bool {
+	return slices.Contains(at.Addrs, addr) || (at.All && !addr.IsLoopback() && in.isLocal(addr))
+}
+
+func (in *inquiry) healthCheck(s *plan.Service, check plan.HealthCheck) Frontend {
+	why := "with 503, since this node has no ready endpoint"
+	if check.LocalEndpoints > 0 {
+		why = fmt.Sprintf("with 200 while the proxy is healthy; ready endpoints on this node: %d", check.LocalEndpoints)
+	}
+	f := in.routes(healthCheck, plan.Key{Port: check.Port, Protocol: cluster.TCP, Family: check.Family}, always(answered, why))
+	if !in.To.IsValid() {
+		f.NodeAddresses = someOf(health.Addresses(check.Family, in.plan.Networks[check.Family], s))
+	}
+	return f
+}

@@ -1,0 +1,10 @@
+package source
+
+import "github.com/kubeproxy/kube-proxy/shared/cluster"
+
+// Surroundings returns what the next Take would, and takes nothing.
+func (s *Store) Surroundings() cluster.Surroundings {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.around
+}

@@ -1,0 +1,72 @@
+package plan
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// This file tells what an explanation needs and a plan does not keep.
+
+// Input returns what a Service's plan was made from.
+func (p *Planner) Input(name cluster.Name) cluster.ServiceState { return p.inputs[name] }
+
+// Claimants lists the Services that want a key, its owner first.
+func (p *Planner) Claimants(key Key) (names []cluster.Name) {
+	for _, c := range p.claims[key] {
+		names = append(names, c.service.Name)
+	}
+	return names
+}
+
+// LeftOut lists the endpoints of a Service that are not in port.Endpoints(v),
+// for ToCluster or ToLocal. One that lacks the port has the port number zero.
+func (p *Planner) LeftOut(name cluster.Name, port *Port, v Verdict) (left []Omission) {
+	from, id := p.inputs[name].Slices, portName{port.Name, port.Protocol}
+	all := p.candidates(targetsByPort(from, port.Family)[id])
+	if v == ToCluster {
+		left = slices.Clone(port.Omitted)
+	} else {
+		omit := func(addr netip.AddrPort, why Reason) { left = append(left, Omission{addr, why}) }
+		_, others := p.withOnePort(chooseLocal(all, port.Affinity > 0 && p.plan.Capabilities.PinsAddressOnly, omit))
+		for _, addr := range others {
+			omit(addr, otherPort)
+		}
+	}
+	for _, addr := range portless(from, port.Family, all) {
+		left = append(left, Omission{netip.AddrPortFrom(addr, 0), noSuchPort})
+	}
+	return left
+}
+
+func (p *Planner) withOnePort(list []netip.AddrPort) (kept, left []netip.AddrPort) {
+	if p.plan.Capabilities.Balancers {
+		return onePort(list)
+	}
+	return list, nil
+}
+
+// portless lists the addresses of some slices that are not among the candidates.
+func portless(from []*cluster.Slice, family cluster.Family, all []candidate) (addrs []netip.Addr) {
+	byAddr := func(c candidate, addr netip.Addr) int { return c.addr.Addr().Compare(addr) }
+	for _, slice := range from {
+		if slice.Family != family {
+			continue
+		}
+		for _, e := range slice.Endpoints {
+			if _, found := slices.BinarySearchFunc(all, e.Addr, byAddr); !found {
+				addrs = append(addrs, e.Addr)
+			}
+		}
+	}
+	return sortedSet(addrs)
+}
+
+// List says which endpoints a frontend's route has, or would have if there were any.
+func (f *Frontend) List(origin Origin) Verdict {
+	if f.Routes[origin].Verdict == ToLocal || f.Why[origin] == noLocalEndpoints {
+		return ToLocal
+	}
+	return ToCluster
+}

@@ -1,0 +1,117 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/internal/explain"
+	"github.com/kubeproxy/kube-proxy/shared/internal/source"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+const listTimeout = 2 * time.Minute
+
+// Question is what the explain command is asked.
+type Question struct {
+	Subject   string // NAMESPACE/SERVICE or ADDRESS:PORT[/PROTOCOL]
+	From      string // the client's address, if known
+	Interface string // by which its packets enter the node, if known
+
+	// Offline reads the source of Services, in place of asking a running proxy.
+	// That needs only the Driver's Mode and Capabilities, and nothing of this host.
+	Offline bool
+	// NeedsNode makes it an error for that source to lack the Node.
+	NeedsNode bool
+	JSON      bool
+}
+
+// Validate says what is wrong with the question's text.
+func (q Question) Validate() error {
+	_, err := explain.Parse(q.Subject, q.From, q.Interface)
+	return err
+}
+
+// Explain writes an answer, and says whether a Service has that name or address.
+func (p Proxy) Explain(ctx context.Context, q Question, out io.Writer) (served bool, err error) {
+	a, err := p.answer(ctx, q)
+	if err != nil {
+		return false, err
+	}
+	text := []byte(a.Text())
+	if q.JSON {
+		if text, err = a.JSON(); err != nil {
+			return false, err
+		}
+	}
+	_, err = out.Write(text)
+	return a.Service != "", err
+}
+
+func (p Proxy) answer(ctx context.Context, q Question) (a explain.Answer, err error) {
+	parsed, err := explain.Parse(q.Subject, q.From, q.Interface)
+	switch {
+	case err != nil:
+		return a, err
+	case q.Offline:
+		view, err := p.offlineView(ctx, q.NeedsNode)
+		if err == nil {
+			a, _ = view.Answer(parsed)
+		}
+		return a, err
+	case !p.Config.MetricsAddress.IsValid():
+		return a, errors.New("a proxy answers on its metrics address, which is off; turn it on, or give --kubeconfig or --manifests")
+	}
+	return explain.Ask(ctx, p.Config.MetricsAddress, parsed)
+}
+
+func (p Proxy) offlineView(ctx context.Context, needsNode bool) (explain.View, error) {
+	view := explain.View{Node: p.Config.NodeName, Mode: p.Driver.Mode}
+	all, err := p.readOnce(ctx)
+	if err != nil {
+		return view, err
+	}
+	if node := all.Node; len(node.IPs) == 0 && !node.Eligible {
+		if needsNode {
+			return view, fmt.Errorf("there is no Node %q; give --node-name", view.Node)
+		}
+		view.Notes = append(view.Notes, fmt.Sprintf("there is no Node %q, so its addresses, zone and pod CIDRs are unknown", view.Node))
+	}
+	all.HostAddrs = slices.Concat(p.Config.NodeIPs, all.Node.IPs)
+	slices.SortFunc(all.HostAddrs, netip.Addr.Compare)
+	all.HostAddrs = slices.Compact(all.HostAddrs)
+
+	options := p.planOptions(allFamilies)
+	options.RoutesLoopback = false // that is this host's setting, and not the node's
+	view.Planner, view.HostAddrs = plan.NewPlanner(options), all.HostAddrs
+	view.Planner.Apply(all)
+	view.Notes = append(view.Notes, "no proxy was asked: this follows from the settings given here, and from the addresses that the Node lists")
+	return view, nil
+}
+
+// readOnce returns every object of the source.
+func (p Proxy) readOnce(ctx context.Context) (all cluster.Changes, err error) {
+	store := source.NewStore(func() {})
+	if p.Config.Manifests != "" {
+		_, err = p.readManifests(store)
+	} else {
+		err = p.listAPI(ctx, store)
+	}
+	all, _ = store.Take()
+	return all, err
+}
+
+func (p Proxy) listAPI(ctx context.Context, store *source.Store) error {
+	client, err := p.connect()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	return source.ListAPI(ctx, client, p.Config.NodeName, store)
+}
