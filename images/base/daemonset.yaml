@@ -28,6 +28,7 @@ spec:
       initContainers:
         - name: init # writes the sysctls, which only a privileged container can
           image: localhost/kube-proxy:dev
+          command: [kube-proxy-nftables]
           args: [init, --config=/etc/kube-proxy/config.yaml]
           securityContext: {privileged: true, readOnlyRootFilesystem: true}
           terminationMessagePolicy: FallbackToLogsOnError
@@ -36,6 +37,7 @@ spec:
       containers:
         - name: kube-proxy
           image: localhost/kube-proxy:dev
+          command: [kube-proxy-nftables]
           args: [--config=/etc/kube-proxy/config.yaml, --api-server=$(API_SERVER)]
           env:
             - name: NODE_NAME

@@ -8,5 +8,5 @@ configMapGenerator:
 patches:
   - target: {kind: DaemonSet}
     patch: |
-      - {op: add, path: /spec/template/spec/initContainers/0/command, value: [kube-proxy-iptables]}
-      - {op: add, path: /spec/template/spec/containers/0/command, value: [kube-proxy-iptables]}
+      - {op: replace, path: /spec/template/spec/initContainers/0/command, value: [kube-proxy-iptables]}
+      - {op: replace, path: /spec/template/spec/containers/0/command, value: [kube-proxy-iptables]}

@@ -9,8 +9,8 @@ configMapGenerator:
 patches:
   - target: {kind: DaemonSet}
     patch: |
-      - {op: add, path: /spec/template/spec/initContainers/0/command, value: [kube-proxy-ipvs]}
-      - {op: add, path: /spec/template/spec/containers/0/command, value: [kube-proxy-ipvs]}
+      - {op: replace, path: /spec/template/spec/initContainers/0/command, value: [kube-proxy-ipvs]}
+      - {op: replace, path: /spec/template/spec/containers/0/command, value: [kube-proxy-ipvs]}
       - op: add
         path: /spec/template/spec/volumes/-
         value: {name: modules, hostPath: {path: /lib/modules}}

@@ -7,8 +7,3 @@ images:
   - {name: localhost/kube-proxy, newName: localhost/kube-proxy-nftables}
 configMapGenerator:
   - {name: kube-proxy-linux, namespace: kube-system, files: [config.yaml]}
-patches:
-  - target: {kind: DaemonSet}
-    patch: |
-      - {op: add, path: /spec/template/spec/initContainers/0/command, value: [kube-proxy-nftables]}
-      - {op: add, path: /spec/template/spec/containers/0/command, value: [kube-proxy-nftables]}

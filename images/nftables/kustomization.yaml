@@ -5,8 +5,3 @@ resources: [../base]
 components: [../xtables]
 configMapGenerator:
   - {name: kube-proxy-linux, namespace: kube-system, files: [config.yaml]}
-patches:
-  - target: {kind: DaemonSet}
-    patch: |
-      - {op: add, path: /spec/template/spec/initContainers/0/command, value: [kube-proxy-nftables]}
-      - {op: add, path: /spec/template/spec/containers/0/command, value: [kube-proxy-nftables]}

@@ -104,10 +104,14 @@ func addSuite(files map[string]string, archive, suite, name, version string) {
 	}
 }
 
-func TestLatest(t *testing.T) {
+func needApt(t *testing.T) {
 	if _, err := exec.LookPath("apt-get"); err != nil {
 		t.Skip("only a machine with apt can write the lock")
 	}
+}
+
+func TestLatest(t *testing.T) {
+	needApt(t)
 	files, archs := map[string]string{}, []string{"amd64", "arm64"}
 	addSuite(files, "main", Release, "tool", "1.9")
 	addSuite(files, "main", Release+"-updates", "other", "2")

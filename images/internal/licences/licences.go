@@ -54,8 +54,9 @@ func sourcesOf(executable string) ([]source, error) {
 		}
 		sources = append(sources, source{name, dir})
 	}
-	root, err := askGo("env", "GOROOT")
-	return append(sources, source{"Go", strings.TrimSpace(root)}), err
+	// Packagers move Go's own files out of GOROOT. This module has the same ones.
+	dir, err := askGo("list", "-m", "-f", "{{.Dir}}", "golang.org/x/sys")
+	return append(sources, source{"Go", strings.TrimSpace(dir)}), err
 }
 
 func askGo(args ...string) (string, error) {
