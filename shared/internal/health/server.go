@@ -9,15 +9,27 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Serve answers requests in the background until the result is closed. The
-// port is open to the network, so a slow or idle client is cut off.
+// These ports are open to the network, so a slow or idle client is cut off.
+const (
+	readTimeout    = 10 * time.Second
+	writeTimeout   = time.Minute // pprof extends it for a longer profile
+	idleTimeout    = 90 * time.Second
+	maxHeaderBytes = 32 << 10
+)
+
+// Serve answers requests in the background until the result is closed.
 func Serve(listener net.Listener, handler http.Handler) *Server {
+	return serve(listener, handler, newRoom())
+}
+
+func serve(listener net.Listener, handler http.Handler, r *room) *Server {
 	s := &Server{listener, &http.Server{
 		Handler:        handler,
-		ReadTimeout:    10 * time.Second,
-		WriteTimeout:   time.Minute, // pprof extends it for a longer profile
-		IdleTimeout:    90 * time.Second,
-		MaxHeaderBytes: 32 << 10,
+		ReadTimeout:    readTimeout,
+		WriteTimeout:   writeTimeout,
+		IdleTimeout:    idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes,
+		ConnState:      r.follow,
 	}}
 	go func() {
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

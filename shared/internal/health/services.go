@@ -20,6 +20,7 @@ type Ports struct {
 	family cluster.Family
 	status *Status
 	failed func(*plan.Service, error)
+	room   *room // shared, since there may be thousands of ports
 
 	addrs   []netip.Addr
 	checks  map[cluster.Name]*check
@@ -39,7 +40,7 @@ type check struct {
 
 // NewPorts calls failed once for each port that it cannot open.
 func NewPorts(family cluster.Family, status *Status, failed func(*plan.Service, error)) *Ports {
-	return &Ports{family: family, status: status, failed: failed,
+	return &Ports{family: family, status: status, failed: failed, room: newRoom(),
 		checks: map[cluster.Name]*check{}, unbound: map[cluster.Name]*check{}}
 }
 
@@ -58,7 +59,7 @@ func (p *Ports) Update(network *plan.Network, changes []plan.Change) {
 	}
 	// Last, since a port may have passed from one Service to another.
 	for name, c := range p.unbound {
-		err := c.listen(p.addrsOf(c))
+		err := c.listen(p.addrsOf(c), p.room)
 		if err == nil {
 			delete(p.unbound, name)
 		} else if !c.reported {
@@ -136,7 +137,7 @@ func (p *Ports) addrsOf(c *check) []netip.Addr {
 	return addrs
 }
 
-func (c *check) listen(addrs []netip.Addr) (err error) {
+func (c *check) listen(addrs []netip.Addr, r *room) (err error) {
 	for _, addr := range addrs {
 		if c.servers[addr] != nil {
 			continue
@@ -148,7 +149,7 @@ func (c *check) listen(addrs []netip.Addr) (err error) {
 			err = fmt.Errorf("cannot open the health-check node port: %w; free the port or change spec.healthCheckNodePort", listenErr)
 			continue
 		}
-		c.servers[addr] = Serve(listener, c)
+		c.servers[addr] = serve(listener, c, r)
 	}
 	return err
 }

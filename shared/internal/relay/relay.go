@@ -4,7 +4,6 @@ package relay
 
 import (
 	"errors"
-	"io"
 	"math/rand/v2"
 	"net"
 	"net/netip"
@@ -12,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
 	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
@@ -19,21 +19,26 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
-const (
-	dialTimeout = 10 * time.Second
-	acceptPause = 100 * time.Millisecond // when the process is out of descriptors
-)
+const acceptPause = 100 * time.Millisecond // when the process is out of descriptors
+
+// limits keep the relays' clients from using up the process's descriptors.
+// An open connection may be idle for ever, since keep-alives find a dead peer.
+type limits struct {
+	seats    chan struct{} // holds one token for each connection
+	halfOpen time.Duration // the longest silence after one side has ended
+}
 
 // Set holds the relays of one family. It is for one goroutine.
 type Set struct {
 	family  cluster.Family
+	limits  limits
 	relays  map[netip.AddrPort]*relay
 	unbound map[netip.AddrPort]*relay
 }
 
 // NewSet returns a Set with no relays.
 func NewSet(family cluster.Family) *Set {
-	return &Set{family, map[netip.AddrPort]*relay{}, map[netip.AddrPort]*relay{}}
+	return &Set{family, limits{make(chan struct{}, 4096), time.Hour}, map[netip.AddrPort]*relay{}, map[netip.AddrPort]*relay{}}
 }
 
 // Update follows changes, and retries the ports that could not be opened.
@@ -80,7 +85,7 @@ func (s *Set) relaysOf(service *plan.Service) []plan.Relay {
 func (s *Set) set(wanted plan.Relay) {
 	r := s.relays[wanted.Listen]
 	if r == nil {
-		r = &relay{}
+		r = &relay{limits: s.limits}
 		s.relays[wanted.Listen], s.unbound[wanted.Listen] = r, r
 	}
 	r.mu.Lock()
@@ -113,6 +118,7 @@ func (s *Set) listen(addr netip.AddrPort, r *relay) {
 
 // relay is one port.
 type relay struct {
+	limits
 	listener *net.TCPListener
 	reported bool
 
@@ -123,6 +129,7 @@ type relay struct {
 }
 
 func (r *relay) accept() {
+	complaint := rate.Sometimes{Interval: time.Minute}
 	for {
 		client, err := r.listener.AcceptTCP()
 		switch {
@@ -131,9 +138,23 @@ func (r *relay) accept() {
 		case err != nil:
 			klog.ErrorS(err, "Cannot accept a connection to a loopback NodePort")
 			time.Sleep(acceptPause)
+		case r.takeSeat():
+			go r.carry(client, r.choose(time.Now()))
 		default:
-			go carry(client, r.choose(time.Now()))
+			reset(client)
+			complaint.Do(func() {
+				klog.ErrorS(nil, "Resetting new connections to a loopback NodePort, since the relays are full; use the node's address", "address", r.listener.Addr(), "limit", cap(r.seats))
+			})
 		}
+	}
+}
+
+func (l limits) takeSeat() bool {
+	select {
+	case l.seats <- struct{}{}:
+		return true
+	default:
+		return false
 	}
 }
 
@@ -145,34 +166,4 @@ func (r *relay) choose(now time.Time) netip.AddrPort {
 	}
 	r.pinnedAt = now
 	return r.pinned
-}
-
-func carry(client *net.TCPConn, endpoint netip.AddrPort) {
-	defer client.Close()
-	conn, err := net.DialTimeout("tcp", endpoint.String(), dialTimeout)
-	if err != nil {
-		klog.V(2).InfoS("Cannot reach the endpoint of a loopback NodePort", "err", err)
-		_ = client.SetLinger(0) // a reset, as the kernel would have passed on
-		return
-	}
-	defer conn.Close()
-	server := conn.(*net.TCPConn)
-	var both sync.WaitGroup
-	both.Go(func() { pour(server, client) })
-	pour(client, server)
-	both.Wait()
-}
-
-// pour passes on a half-close, so that an answer can follow the end of a
-// request. It passes on a failure as a reset, so that a cut stream does not
-// look whole.
-func pour(to, from *net.TCPConn) {
-	if _, err := io.Copy(to, from); err == nil {
-		_ = to.CloseWrite()
-		return
-	}
-	for _, conn := range []*net.TCPConn{to, from} {
-		_ = conn.SetLinger(0)
-		_ = conn.Close()
-	}
 }
