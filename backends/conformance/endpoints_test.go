@@ -3,6 +3,7 @@
 package conformance
 
 import (
+	"fmt"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -191,5 +192,20 @@ func TestZoneLabelIsFollowed(t *testing.T) {
 
 		w.apply(&corev1.Node{TypeMeta: node.TypeMeta, ObjectMeta: w.nodeObject(w.NodeA).ObjectMeta})
 		w.from(w.a3).to(web.clusterIP()).soon().reaches(w.a1)
+
+		w.departs("counts its writes under other labels")
+		writes := fmt.Sprintf("kubeproxy_sync_proxy_rules_duration_seconds_count{ip_family=%q}", w.family)
+		before := w.metric(writes)
+		for i := range 20 {
+			node.Labels = map[string]string{corev1.LabelTopologyZone: "a", "rack": fmt.Sprint(i)}
+			w.apply(&corev1.Node{TypeMeta: node.TypeMeta, ObjectMeta: node.ObjectMeta})
+		}
+		node.Labels[corev1.LabelTopologyZone] = "b" // which shows that the others have been seen
+		w.apply(&corev1.Node{TypeMeta: node.TypeMeta, ObjectMeta: node.ObjectMeta})
+		w.from(w.a3).to(web.clusterIP()).soon().reaches(w.b1)
+		// The write before may have been counted late, and a periodic check counts too.
+		if n := w.metric(writes) - before; before == 0 || n > 3 {
+			w.Errorf("%d writes were followed by %d more", before, n)
+		}
 	})
 }

@@ -3,10 +3,13 @@
 package conformance
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"net"
 	"net/netip"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -51,7 +54,29 @@ func TestOtherPortsOfAnExternalAddressReachItsOwner(t *testing.T) {
 		w.service("web", externalIP(w.Outside.In(w.family))).on(w.b1)
 		w.from(w.a3, w.NodeA.Host).to(w.at(w.Outside.Pair, servicePort)).reaches(w.b1)
 		w.from(w.a3, w.NodeA.Host).to(w.at(w.Outside.Pair, testbed.EchoPort)).reaches(w.Outside).asItself()
+		w.pingArrives(w.NodeA.Host, w.Outside)
 	})
+}
+
+// pingArrives listens at the owner, since a node that took the address would answer too.
+func (w *world) pingArrives(client, owner *testbed.Host) {
+	w.Helper()
+	network, kind := "ip4:icmp", byte(8)
+	if w.family == cluster.IPv6 {
+		network, kind = "ip6:ipv6-icmp", 128
+	}
+	open := func(h *testbed.Host) (conn *net.IPConn) {
+		w.must(h.Do(func() (err error) { conn, err = net.ListenIP(network, nil); return err }))
+		w.Cleanup(func() { _ = conn.Close() })
+		return conn
+	}
+	from, at := open(client), open(owner)
+	_, err := from.WriteToIP([]byte{kind, 0, ^kind, 0xff, 0, 0, 0, 0}, &net.IPAddr{IP: owner.In(w.family).AsSlice()})
+	w.must(errors.Join(err, at.SetReadDeadline(time.Now().Add(time.Minute))))
+	for got := make([]byte, 1500); got[0] != kind; {
+		_, _, err := at.ReadFromIP(got)
+		w.must(wrap(err, "waiting for the ping at "+owner.Name))
+	}
 }
 
 func TestExternalIPThatIsANodesAddressCutsNoOneOff(t *testing.T) {
@@ -147,6 +172,10 @@ func TestExternalIPsCanBeRestricted(t *testing.T) {
 		w.from(w.a3).to(allowed.externalIP()).reaches(w.a1)
 		w.from(w.a3).to(w.at(w.Outside.Pair, testbed.EchoPort)).reaches(w.Outside)
 		w.logs(w.NodeA, "externalIPRanges")
+
+		w.changeTo(*backend, "--external-ip-ranges=")
+		w.from(w.a3).to(allowed.externalIP()).isDropped()
+		w.from(w.a3).to(allowed.vip()).reaches(w.a1)
 	})
 }
 
