@@ -9,6 +9,8 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -113,40 +115,65 @@ func (t tap) sawStray() (saw bool) {
 	return saw
 }
 
+// upset has one end of a new connection send a stray segment.
+func (w *world) upset(client *testbed.Host, to netip.AddrPort, server, sender *testbed.Host) (f flow, arrived bool) {
+	w.Helper()
+	sending, receiving := w.tap(sender), w.tap(map[bool]*testbed.Host{true: client, false: server}[sender == server])
+	f = w.open(client, to, cluster.TCP).staysWith(server)
+	sending.sendStray()
+	return f, receiving.sawStray()
+}
+
 func TestSegmentOutOfWindowResetsNoConnection(t *testing.T) {
-	only(t, iptables)
 	inBothFamilies(t, func(w *world) {
-		w.start("--sync-period=1h")
-		web := w.service("web", exposed).on(w.a1)
-		// upset has one end of a new connection send a stray segment.
-		upset := func(client *testbed.Host, to netip.AddrPort, server, sender *testbed.Host) (f flow, arrived bool) {
-			w.Helper()
-			sending, receiving := w.tap(sender), w.tap(map[bool]*testbed.Host{true: client, false: server}[sender == server])
-			f = w.open(client, to, cluster.TCP).staysWith(server)
-			sending.sendStray()
-			return f, receiving.sawStray()
+		if *backend != iptables {
+			w.departs("has no protection in this mode")
 		}
-		f, _ := upset(w.a3, web.clusterIP(), w.a1, w.a1)
+		w.start()
+		web := w.service("web", exposed).on(w.a1)
+		f, _ := w.upset(w.a3, web.clusterIP(), w.a1, w.a1)
 		f.staysWith(w.a1)
-		w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", 200, "\nkubeproxy_iptables_ct_state_invalid_dropped_packets_total 1\n")
+		if *backend == iptables {
+			w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", 200, "\nkubeproxy_iptables_ct_state_invalid_dropped_packets_total 1\n")
+		}
 
 		w.departs("drops every invalid packet that it forwards, and none that is for the node")
 		for _, sender := range []*testbed.Host{w.a1, w.Outside} {
-			f, _ = upset(w.Outside, web.nodePort(w.NodeA.Pair), w.a1, sender)
+			f, _ = w.upset(w.Outside, web.nodePort(w.NodeA.Pair), w.a1, sender)
 			f.staysWith(w.a1)
 		}
-		for _, sender := range []*testbed.Host{w.a2, w.a3} {
-			if _, arrived := upset(w.a3, w.at(w.a2.Pair, testbed.EchoPort), w.a2, sender); !arrived {
-				w.Errorf("a segment from %s was dropped, although it has nothing to do with Services", sender.Name)
-			}
-		}
+		f, _ = w.upset(w.Outside, web.externalIP(), w.a1, w.Outside)
+		f.staysWith(w.a1)
+		w.sparesOtherInvalidSegments()
 
-		w.iptables(w.NodeA.Host, w.family, "-F KUBE-PROXY-INVALID")
+		w.stop(w.NodeA, syscall.SIGKILL) // or it would put the rules back
+		if *backend == nftables {
+			w.nft(w.NodeA.Host, "flush chain "+w.ip()+" kube-proxy strays")
+		} else {
+			w.iptables(w.NodeA.Host, w.family, "-F "+map[string]string{iptables: "KUBE-PROXY-INVALID", ipvs: "KUBE-IPVS-FILTER"}[*backend])
+		}
 		for _, sender := range []*testbed.Host{w.a1, w.Outside} {
-			f, _ = upset(w.Outside, web.nodePort(w.NodeA.Pair), w.a1, sender)
+			f, _ = w.upset(w.Outside, web.nodePort(w.NodeA.Pair), w.a1, sender)
 			if _, err := f.Ask(); err == nil {
 				w.Errorf("even without the rules, a segment from %s does no harm", sender.Name)
 			}
 		}
 	})
+}
+
+func (w *world) sparesOtherInvalidSegments() {
+	w.Helper()
+	if _, arrived := w.upset(w.a3, w.at(w.a2.Pair, testbed.EchoPort), w.a2, w.a2); !arrived {
+		w.Error("a segment was dropped, although it has nothing to do with Services")
+	}
+	// Node-a forwards what goes to b2, and sees nothing of what comes back.
+	w.must(w.Outside.Route("eth0", testbed.Alone(w.b2.In(w.family)), w.NodeA.In(w.family)))
+	w.nft(w.NodeA.Host, "table inet watch { chain c { type filter hook forward priority -10; "+
+		w.ip()+" daddr "+w.b2.In(w.family).String()+" ct state invalid counter; }; }")
+	w.nft(w.NodeA.Host, "table ip6 watch { chain c { type filter hook output priority 0; icmpv6 type nd-redirect drop; }; }")
+	w.open(w.Outside, w.at(w.b2.Pair, testbed.EchoPort), cluster.TCP).staysWith(w.b2)
+	w.open(w.b2, w.at(w.Outside.Pair, testbed.EchoPort), cluster.TCP).staysWith(w.Outside)
+	if strings.Contains(w.nft(w.NodeA.Host, "list table inet watch"), "packets 0 ") {
+		w.Error("conntrack found nothing wrong with a flow that it saw half of")
+	}
 }

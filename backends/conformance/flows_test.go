@@ -5,9 +5,11 @@ package conformance
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/testbed"
@@ -131,6 +133,84 @@ func TestUDPFlowsMoveAfterDowntime(t *testing.T) {
 			f.movesTo(w.a1)
 		}
 	})
+}
+
+func TestUDPFlowEndsWithAServiceThatWentDuringDowntime(t *testing.T) {
+	w := newWorld(t, cluster.IPv4)
+	w.departs("keeps the flows of a frontend that has gone")
+	w.start()
+	w.service("other").on(w.a1) // or the node would have no reason to translate anything
+	dns := w.service("dns").on(w.b1)
+	f := w.open(w.a3, dns.clusterIP(), cluster.UDP).staysWith(w.b1)
+	w.stop(w.NodeA, syscall.SIGKILL)
+	dns.remove()
+	f.staysWith(w.b1)
+	w.changeTo(*backend)
+	f.endsIn(testbed.ErrSilence)
+}
+
+func TestUDPFlowThatIsNeverAnsweredEndsWithItsLastEndpoint(t *testing.T) {
+	w := newWorld(t, cluster.IPv6)
+	w.departs("keeps the flows of a port that has no endpoints")
+	const port = 5140
+	var sink *net.UDPConn
+	w.must(w.b1.Do(func() (err error) {
+		sink, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(w.at(w.b1.Pair, port)))
+		return err
+	}))
+	defer sink.Close()
+	receives := func() bool {
+		w.must(sink.SetReadDeadline(time.Now().Add(silence())))
+		_, err := sink.Read(make([]byte, 64))
+		return err == nil
+	}
+	w.start()
+	logs := w.service("logs")
+	f := w.open(w.a3, logs.with(toPort(port, logs.slice("main", w.family, w.b1))).clusterIP(), cluster.UDP)
+	if f.endsIn(testbed.ErrSilence); !receives() {
+		w.Fatal("nothing has reached the endpoint")
+	}
+
+	logs.on()
+	f.endsIn(testbed.ErrRefused)
+	for receives() { // what was sent before
+	}
+	if f.endsIn(testbed.ErrRefused); receives() {
+		w.Error("the old endpoint is still reached")
+	}
+}
+
+func TestConnectionsOfALostEndpointAreResetOnRequest(t *testing.T) {
+	w := newWorld(t, cluster.IPv4)
+	w.modern("such setting")
+	w.start("--reset-lost-connections")
+	web := w.service("web", exposed)
+	connect := func(server *testbed.Host) []flow {
+		return []flow{
+			w.open(w.a3, web.clusterIP(), cluster.TCP).staysWith(server),
+			w.open(w.Outside, web.nodePort(w.NodeA.Pair), cluster.TCP).staysWith(server),
+		}
+	}
+	dies := func(server *testbed.Host, flows []flow, left ...*testbed.Host) {
+		w.nft(server, "table inet dead { chain c { type filter hook input priority 0; policy drop; }; }")
+		web.on(left...)
+		for _, f := range flows {
+			f.endsIn(syscall.ECONNRESET)
+		}
+	}
+	web.on(w.b1)
+	first := connect(w.b1)
+	web.onEndpoints(w.stopped(w.b1), w.ready(w.b2))
+	second := connect(w.b2)
+	w.awaitCleanUp()
+	for _, f := range first {
+		f.staysWith(w.b1)
+	}
+	dies(w.b1, first, w.b2)
+	for _, f := range second {
+		f.staysWith(w.b2)
+	}
+	dies(w.b2, second)
 }
 
 func TestCleanUpSparesOtherFlows(t *testing.T) {

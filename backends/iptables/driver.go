@@ -4,8 +4,6 @@ package iptables
 
 import (
 	"context"
-	"os"
-	"strings"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
@@ -42,14 +40,7 @@ func open(ctx context.Context, c *config.Config, variant xt.Variant, family clus
 	if err != nil {
 		return nil, err
 	}
-	liberal := c.Conntrack.TCPBeLiberal || hostIsLiberal()
-	return &backend{tools: tools, dialect: dialect{family, 1 << c.MasqueradeBit, !liberal, features}}, nil
-}
-
-// hostIsLiberal is true if conntrack translates segments that are out of window.
-func hostIsLiberal() bool {
-	value, err := os.ReadFile("/proc/sys/net/netfilter/nf_conntrack_tcp_be_liberal")
-	return err == nil && strings.TrimSpace(string(value)) != "0"
+	return &backend{tools: tools, dialect: dialect{family, 1 << c.MasqueradeBit, features}}, nil
 }
 
 func leave(_ *config.Config, successor string) error {

@@ -13,20 +13,11 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
-// conntrack does not translate a TCP segment that it judges out of window. One
-// from an endpoint then reaches the client from an address that it never asked,
-// and the client's reset ends the connection. So such segments are dropped.
-//
-// They belong to no conntrack entry, so only their addresses tell them from
-// those of a flow that this node sees one direction of, which must pass.
-
-// checkInvalid spares SYN and RST. The first is how a flow that has no entry
-// looks, and the second draws no answer.
 func (r *ruleset) checkInvalid() xt.Rules {
-	if !r.dropInvalid {
+	if !r.network.DropsStrays {
 		return ""
 	}
-	return xt.Carries(cluster.TCP).With(" -m tcp --tcp-flags SYN,RST NONE -m conntrack --ctstate INVALID").Jump(chains.Invalid)
+	return chains.Stray.Jump(chains.Invalid)
 }
 
 func (r *ruleset) invalidDrop() xt.Rules {
@@ -36,17 +27,13 @@ func (r *ruleset) invalidDrop() xt.Rules {
 	return xt.Always.Jump("DROP")
 }
 
-// protect lists the ends of a port's connections. ClusterIPs are left out: no
-// host has one, so none resets a stray segment for it.
+// protect lists the ends of a port's connections.
 func (e edit) protect(port *plan.Port) {
-	if !e.dropInvalid || port.Protocol != cluster.TCP {
-		return
-	}
-	for _, endpoint := range port.Live {
+	for _, endpoint := range port.Guarded() {
 		e.servers.count(endpoint, e.step)
 	}
 	for i := range port.Frontends {
-		if f := &port.Frontends[i]; f.Kind != plan.ClusterIP {
+		if f := &port.Frontends[i]; f.Guarded {
 			e.entry(byDoor(f, e.invalidTo, e.invalidPorts), f.Key, spanOf(f.Key).asDestination().GoTo(chains.InvalidDrop))
 		}
 	}

@@ -11,9 +11,8 @@ import (
 
 // dialect is what the rules depend on apart from the plan.
 type dialect struct {
-	family      cluster.Family
-	mark        chains.Mark // asks for masquerading
-	dropInvalid bool
+	family cluster.Family
+	mark   chains.Mark // asks for masquerading
 	features
 }
 

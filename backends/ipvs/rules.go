@@ -96,10 +96,21 @@ func (r rules) setFilter(t *xt.Table) {
 	t.SetWatched(chains.IPVSHealth, health.Jump("ACCEPT"))
 	// Any other port of an address on the link would reach the node's own daemons.
 	// This chain outlasts the others in a change of mode, so it leads to none.
-	t.SetWatched(chains.IPVSInput, old+served.Jump("RETURN")+health.Jump("RETURN")+
+	t.SetWatched(chains.IPVSInput, r.dropStrays()+old+served.Jump("RETURN")+health.Jump("RETURN")+
 		r.notIn(exclusive, "dst").Jump("RETURN")+chains.RejectRules(r.family))
 	t.SetWatched(chains.IPVSOutput, old+xt.To(xt.Alone(r.sink())).And(xt.Translated).Jump("DROP")+served.GoTo(chains.Unserved))
 	t.SetWatched(chains.Forward, r.mark.AcceptForwarded())
+}
+
+// dropStrays is for masqueraded connections. IPVS translates a stray segment, but
+// conntrack does not, so whoever gets it sees a stranger and answers with a reset.
+// Both ends of such a connection send to the node, so both pass the input hook.
+func (r rules) dropStrays() xt.Rules {
+	if !r.network.DropsStrays {
+		return ""
+	}
+	return xt.When(" -m conntrack --ctstate ESTABLISHED").Jump("RETURN") + // so that those meet one rule
+		chains.Stray.And(r.in(guarded, "src,src")).Jump("DROP") + chains.Stray.And(r.in(frontends, addrPort)).Jump("DROP")
 }
 
 // setMangle marks the connection, and its packets from that. So the ICMP errors

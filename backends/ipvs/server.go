@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/klog/v2"
 
-	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/config"
 )
 
@@ -86,11 +85,8 @@ func (s *server) write(k *kernel, at key, c config.IPVS) error {
 		s.startDraining(endpoint)
 	}
 	s.active = wanted
-	if at.protocol != cluster.UDP {
-		return nil
-	}
-	// A UDP client never notices a dead endpoint, so its flow must be moved.
-	return s.release(k, at, func(endpoint netip.AddrPort) bool { return !s.mayKeepFlows(endpoint) })
+	mayKeep := s.mayKeepFlows(at.protocol)
+	return s.release(k, at, func(endpoint netip.AddrPort) bool { return !mayKeep(endpoint) })
 }
 
 func (s *server) ensure(k *kernel, at key, wanted tuning) error {

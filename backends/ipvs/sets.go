@@ -34,6 +34,7 @@ const (
 const (
 	frontends = masquerading + origins + iota
 	hairpins
+	guarded // the endpoints whose stray segments are dropped
 	healthPorts
 	exclusive // the addresses on the link, for rules to test
 
@@ -102,6 +103,8 @@ func (s set) definition(family cluster.Family) definition {
 		return own("FRONTENDS", frontendType)
 	case s == hairpins:
 		return own("HAIRPINS", pairType)
+	case s == guarded:
+		return own("GUARDED", frontendType)
 	case s == healthPorts:
 		return own("HEALTH", portType)
 	case s == exclusive:

@@ -30,9 +30,15 @@ func (t target) endpoints() []netip.AddrPort {
 	return nil
 }
 
-// mayKeepFlows is true for an endpoint that still serves.
-func (t target) mayKeepFlows(endpoint netip.AddrPort) bool {
-	return t.wanted() && holds(t.port.Live, endpoint)
+// mayKeepFlows returns a test for the endpoints that may drain. Once the frontend
+// has gone, no UDP one may.
+func (t target) mayKeepFlows(protocol cluster.Protocol) func(netip.AddrPort) bool {
+	var keepers []netip.AddrPort
+	limited := protocol == cluster.UDP
+	if t.wanted() {
+		keepers, limited = t.port.Keepers()
+	}
+	return func(endpoint netip.AddrPort) bool { return !limited || holds(keepers, endpoint) }
 }
 
 func holds(sorted []netip.AddrPort, endpoint netip.AddrPort) bool {
@@ -87,6 +93,13 @@ func sharedElements(s *plan.Service, family cluster.Family) (all []element) {
 		if e := hairpins.address(addr); cluster.FamilyOf(addr) == family {
 			e.source = netip.PrefixFrom(addr, addr.BitLen())
 			all = append(all, e)
+		}
+	}
+	for i := range s.Ports {
+		if port := &s.Ports[i]; port.Family == family {
+			for _, endpoint := range port.Guarded() {
+				all = append(all, guarded.frontend(key{endpoint, port.Protocol}))
+			}
 		}
 	}
 	for _, check := range s.HealthChecks {

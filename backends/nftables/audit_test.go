@@ -94,7 +94,7 @@ func TestAuditCoversEveryElementThatIsWritten(t *testing.T) {
 				held := n.sync(step).table.held
 				covered := held.shared(nodeAddrsSet, held.network.NodePorts.Addrs)
 				for _, service := range n.planner.Plan().Services {
-					covered = slices.Concat(covered, held.shared(hairpinSet, service.Hairpin), held.shared(exclusiveSet, service.Exclusive))
+					covered = slices.Concat(covered, held.shared(hairpinSet, service.Hairpin), held.shared(exclusiveSet, service.Exclusive), held.guardedElements(service))
 					for port, f := range service.Frontends() {
 						covered = append(covered, held.written(entry{service, port, f})...)
 					}

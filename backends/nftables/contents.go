@@ -27,6 +27,7 @@ type contents struct {
 	slots   map[listKey][]netip.AddrPort // the order that the kernel has
 	arrived map[listKey][]netip.AddrPort // for lists with chains of their own, the oldest first
 	users   map[sharedAddr]int
+	guarded map[guardedEndpoint]int32 // their users
 }
 
 type set struct {
@@ -64,6 +65,7 @@ func newContents(w words, services int) *contents {
 		slots:   make(map[listKey][]netip.AddrPort, services),
 		arrived: map[listKey][]netip.AddrPort{},
 		users:   make(map[sharedAddr]int, services),
+		guarded: make(map[guardedEndpoint]int32, services),
 	}
 }
 

@@ -16,6 +16,7 @@
 //	filter-input, filter-forward, filter-output
 //	  remember                   write the pin
 //	  unserved                   drop or reject what was not translated
+//	  strays                     drop TCP segments that are out of window
 //	nat-postrouting              masquerade
 //
 // Names that start with "ip" serve frontends with an address, and those that

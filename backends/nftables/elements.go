@@ -91,6 +91,7 @@ func (e *edit) shareAddrs(s *plan.Service, change int) {
 	if s != nil {
 		e.share(hairpinSet, s.Hairpin, change)
 		e.share(exclusiveSet, s.Exclusive, change)
+		e.guard(s, int32(change))
 	}
 }
 

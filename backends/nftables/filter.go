@@ -40,8 +40,8 @@ func (l *layout) sourceCheck(d door) string {
 	return l.add(d.String()+"-source-check", append(rules, l.drop())...)
 }
 
-// filters lays out what happens to new connections that nobody has translated.
-// Every packet meets these chains, so each starts by letting the rest go.
+// filters lays out what happens to packets that nobody has translated. Every
+// packet meets these chains, so each starts by letting established ones go.
 func (l *layout) filters() {
 	// A TCP client acts on a reset at once; it takes ICMPv6 as a hint, and tries again.
 	l.add(refuseChain, rule(l.protocolIs(cluster.TCP), l.reset()), l.portUnreachable())
@@ -54,9 +54,10 @@ func (l *layout) filters() {
 	// Pins are written here because nat-postrouting is skipped once a CNI's rule
 	// has masqueraded the packet, and by one that ends on this node.
 	pin := l.jumpIf(l.addUnlessEmpty("remember", l.remember()), l.firstPacket())
-	l.hook(filterInput, l.loopbackGuard(), pin, check("check-input", anyone, l.unrelayed()))
-	l.hook(filterForward, pin, check("check-forward", anyone, unclaimed))
-	l.hook(filterOutput, pin, check("check-output", own, unclaimed))
+	established, strays := []statement{rule(l.stateIn(stateEstablished), l.accept())}, l.strays()
+	l.hook(filterInput, established, l.loopbackGuard(), pin, check("check-input", anyone, l.unrelayed()), strays)
+	l.hook(filterForward, established, pin, check("check-forward", anyone, unclaimed), strays)
+	l.hook(filterOutput, established, pin, check("check-output", own, unclaimed), strays)
 }
 
 func (l *layout) unserved(d door) []statement {

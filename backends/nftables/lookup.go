@@ -20,10 +20,10 @@ const keysAtOnce = 16
 
 // compareElements asks the kernel for each element that a Service needs.
 func (t *table) compareElements(s *plan.Service) (differences []string, _ error) {
-	compare := func(purpose fmt.Stringer, elements []element) error {
+	compare := func(what fmt.Stringer, elements []element) error {
 		sets, err := t.setsThatLack(elements)
 		for _, set := range sets {
-			differences = append(differences, fmt.Sprintf("the set %s lacks an element for %s of %s, or has a wrong one", set, purpose, s.Name))
+			differences = append(differences, fmt.Sprintf("the set %s lacks an element for %s of %s, or has a wrong one", set, what, s.Name))
 		}
 		return err
 	}
@@ -35,6 +35,9 @@ func (t *table) compareElements(s *plan.Service) (differences []string, _ error)
 			return differences, err
 		}
 	}
+	if err := compare(purpose("an endpoint"), t.held.guardedElements(s)); err != nil {
+		return differences, err
+	}
 	for kind, addrs := range map[setKind][]netip.Addr{hairpinSet: s.Hairpin, exclusiveSet: s.Exclusive} {
 		for i := range addrs {
 			if err := compare(&addrs[i], t.held.shared(kind, addrs[i:i+1])); err != nil {
@@ -44,6 +47,10 @@ func (t *table) compareElements(s *plan.Service) (differences []string, _ error)
 	}
 	return differences, nil
 }
+
+type purpose string
+
+func (p purpose) String() string { return string(p) }
 
 func (t *table) compareNodeAddrs() ([]string, error) {
 	sets, err := t.setsThatLack(t.held.shared(nodeAddrsSet, t.held.network.NodePorts.Addrs))

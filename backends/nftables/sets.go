@@ -75,6 +75,7 @@ const (
 	hairpinSet
 	exclusiveSet
 	nodeAddrsSet
+	guardedSet // the endpoints whose stray segments are dropped
 )
 
 // setID names a set. Only the fields that tell sets of its kind apart are filled.
@@ -136,6 +137,8 @@ func (id setID) definition() definition {
 		return definition{name: "hairpin-pairs", key: []field{sourceAddr, destAddr}}
 	case exclusiveSet:
 		return definition{name: "exclusive-addresses", key: []field{destAddr}}
+	case guardedSet:
+		return definition{name: "guarded-endpoints", key: []field{sourceAddr, sourcePort}}
 	case nodeAddrsSet:
 		return definition{name: "np-addresses", key: []field{destAddr}}
 	}

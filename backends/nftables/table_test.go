@@ -49,19 +49,29 @@ func (n *node) pending(c cluster.Changes) *batch {
 
 func TestOneEndpointChangeWritesTheSameAtAnySize(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
-		var writes [][]byte
+		var sizes []int
 		for _, size := range []struct{ services, endpoints int }{{1, 2}, {2000, 2}, {1, 2000}} {
 			endpoints := backendtest.CountFrom(10, size.endpoints)
-			n := s.start(t, newHost(t), s.options()).sync(s.services(1, size.services, endpoints...))
+			all := s.services(1, size.services, endpoints...)
+			endpoints[0] = 4000 // which no other Service has
+			all.Services[0] = s.service(1, endpoints...)
+			n := s.start(t, newHost(t), s.options()).sync(all)
 			endpoints[0] = 5000
 			b := n.pending(backendtest.Changes(s.service(1, endpoints...)))
-			if len(b.ops) != 2 || b.ops[0].verb != "delete elements from" || b.ops[1].verb != "add elements to" {
-				t.Fatalf("%+v: it would %+v", size, b.ops)
+			var ops []string
+			for _, op := range b.ops {
+				ops = append(ops, op.verb+" "+op.object)
 			}
-			writes = append(writes, b.attributes)
+			if slices.Sort(ops); !slices.Equal(ops, []string{
+				"add elements to guarded-endpoints", "add elements to ip-cluster-endpoints",
+				"delete elements from guarded-endpoints", "delete elements from ip-cluster-endpoints",
+			}) {
+				t.Fatalf("%+v: it would %q", size, ops)
+			}
+			sizes = append(sizes, len(b.attributes))
 		}
-		if len(slices.CompactFunc(writes, slices.Equal)) != 1 {
-			t.Errorf("the writes differ: %x", writes)
+		if slices.Min(sizes) != slices.Max(sizes) {
+			t.Errorf("the writes have %d bytes", sizes)
 		}
 	})
 }

@@ -76,6 +76,13 @@ func (w words) protocolIs(p cluster.Protocol) statement {
 	return rule(w.load(protocol), w.compare(expr.CmpOpEq, []byte{byte(p)}))
 }
 
+// lacksSYNAndRST is for a TCP segment.
+func (w words) lacksSYNAndRST() statement {
+	const flagsOffset, syn, rst = 13, 0x02, 0x04
+	return rule(w.encode(&expr.Payload{DestRegister: first, Base: expr.PayloadBaseTransportHeader, Offset: flagsOffset, Len: 1},
+		&expr.Bitwise{SourceRegister: first, DestRegister: first, Len: 1, Mask: []byte{syn | rst}, Xor: []byte{0}}), w.compare(expr.CmpOpEq, []byte{0}))
+}
+
 // oneIn is true for one packet in n.
 func (w words) oneIn(n int) statement { return rule(w.load(slot(n)), w.compare(expr.CmpOpEq, word(0))) }
 
@@ -95,6 +102,7 @@ func (w words) inputIs(name string) statement {
 
 // From the kernel's nf_conntrack_common.h.
 const (
+	stateInvalid     = 1 << 0
 	stateEstablished = 1 << 1
 	stateRelated     = 1 << 2
 	stateNew         = 1 << 3

@@ -40,6 +40,8 @@ type Config struct {
 	MasqueradeAll     bool
 	MasqueradeBit     int
 
+	ResetLostConnections bool
+
 	SyncPeriod    time.Duration
 	MinSyncPeriod time.Duration
 

@@ -101,6 +101,8 @@ func (c *Config) netfilterSettings() []setting {
 			"Masquerade every connection to a ClusterIP."},
 		{"masquerade-bit", "masqueradeBit", one(&c.MasqueradeBit, number(0, 31)),
 			"The bit of the packet mark that asks for masquerading."},
+		{"reset-lost-connections", "resetLostConnections", one(&c.ResetLostConnections, boolean),
+			"Reset a TCP connection at its client's next packet once its endpoint has left all of the Service's slices."},
 	}
 }
 

@@ -23,8 +23,9 @@ func (o *Options) network(family cluster.Family, around cluster.Surroundings) *N
 	n.Pods.Sources = prefixesOf(family, n.Pods.Sources)
 	n.NodePorts = o.nodePortAddrs(family, n.NodeIP, around.HostAddrs)
 	n.GuardLoopback = family == cluster.IPv4 && (o.RoutesLoopback || len(n.NodePorts.Loopback) > 0)
+	n.DropsStrays, n.ClusterIPRanges = !o.LiberalConntrack, prefixesOf(family, around.ServiceCIDRs)
 	if o.Capabilities.DropsUnassigned {
-		n.ServiceCIDRs = prefixesOf(family, around.ServiceCIDRs)
+		n.ServiceCIDRs = n.ClusterIPRanges
 	}
 	return n
 }

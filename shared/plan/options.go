@@ -27,6 +27,10 @@ type Options struct {
 	// RoutesLoopback is true when the host routes packets for 127.0.0.0/8
 	// whether or not NodePorts need it.
 	RoutesLoopback bool
+	// LiberalConntrack is true when the host translates TCP segments that are out of window.
+	LiberalConntrack bool
+	// ResetLostConnections ends the TCP connections of an endpoint that no slice lists.
+	ResetLostConnections bool
 
 	// These are for a backend that has Balancers.
 	DirectReturn  bool   // do not masquerade connections to a ClusterIP

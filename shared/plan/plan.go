@@ -95,6 +95,9 @@ type Port struct {
 	// with their balancer. It lists the terminating endpoints that a
 	// LoadBalancer frontend keeps while it has none to choose from.
 	Lingering []netip.AddrPort
+
+	DropsStrays bool // see Guarded
+	ResetsLost  bool // see Keepers
 }
 
 // Endpoints returns the endpoints that a verdict chooses from.
@@ -145,6 +148,9 @@ type Frontend struct {
 	// Borrowed is true if the address may be another host's, so that a backend
 	// that BindsAddresses must take this port of it and nothing more.
 	Borrowed bool
+	// Guarded asks that stray segments for it be dropped, as Port.Guarded does for
+	// endpoints. Where the Network DropsStrays, those for any frontend may be.
+	Guarded bool
 
 	// These are for a backend that has Balancers.
 	KeepsDestination bool   // endpoints see this address, and not their own
@@ -230,6 +236,10 @@ type Network struct {
 	// GuardLoopback asks that packets from other hosts to loopback addresses
 	// be dropped, because the kernel has been told to route them.
 	GuardLoopback bool
+	// DropsStrays is false if no frontend or endpoint is ever Guarded.
+	DropsStrays bool
+	// ClusterIPRanges hold nothing but ClusterIPs. They ask for no rule.
+	ClusterIPRanges []netip.Prefix
 }
 
 // PodMatch recognises packets from pods. The zero value matches nothing.

@@ -94,6 +94,9 @@ func (d draft) addFamily(clusterIP netip.Addr) {
 func (d draft) port(spec cluster.ServicePort, candidates []candidate, addrs []address, sources []netip.Prefix) Port {
 	able := d.options.Capabilities
 	port := Port{Name: spec.Name, Protocol: spec.Protocol, Family: cluster.FamilyOf(addrs[0].addr), Affinity: d.in.Service.Affinity}
+	if port.Protocol == cluster.TCP {
+		port.DropsStrays, port.ResetsLost = d.network.DropsStrays, d.options.ResetLostConnections
+	}
 	port.choose(candidates, port.Affinity > 0 && able.PinsAddressOnly)
 	if able.Balancers {
 		d.balance(&port, candidates)
@@ -131,7 +134,7 @@ func (d draft) addFrontend(port *Port, key Key, kind Kind, sources []netip.Prefi
 			"%s is not served: it belongs to Service %s; give one of them another address or port", key, owner.Name))
 		return
 	}
-	f := Frontend{Key: key, Kind: kind}
+	f := Frontend{Key: key, Kind: kind, Guarded: d.guards(port, kind)}
 	for origin := range origins {
 		f.Routes[origin], f.Why[origin] = d.route(port, kind, origin)
 	}

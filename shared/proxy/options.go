@@ -34,6 +34,9 @@ func (p Proxy) planOptions(families []cluster.Family) plan.Options {
 		ForwardProbes:   c.WinKernel.ForwardHealthCheckVIP,
 		ProbePort:       c.HealthAddress.Port(),
 		Capabilities:    p.Driver.Capabilities,
+
+		LiberalConntrack:     c.Conntrack.TCPBeLiberal || host.LiberalConntrack(),
+		ResetLostConnections: c.ResetLostConnections,
 	}
 }
 

@@ -37,6 +37,9 @@ func (m Mark) AcceptForwarded() xt.Rules {
 	return xt.When(" -m mark --mark "+m.String()).Jump("ACCEPT") + xt.When(" -m conntrack --ctstate RELATED,ESTABLISHED").Jump("ACCEPT")
 }
 
+// Stray matches the segments that plan.Port.Guarded speaks of, whoever sent them.
+var Stray = xt.Carries(cluster.TCP).With(" -m tcp --tcp-flags SYN,RST NONE -m conntrack --ctstate INVALID")
+
 // RejectRules reset TCP. A client acts on that at once, but takes ICMPv6 as a
 // hint and tries again.
 func RejectRules(family cluster.Family) xt.Rules {

@@ -36,9 +36,9 @@ type Cleaner struct {
 	todo  work
 }
 
-// sweeper deletes the flows of one protocol that stale picks, and counts them.
-// It may pass over those that are not to the given port.
-type sweeper func(ctx context.Context, family cluster.Family, protocol cluster.Protocol, port uint16, stale func(flow) bool) (int, error)
+// sweeper deletes the flows that stale picks, and counts them. It may pass over
+// those that are not part of the search.
+type sweeper func(ctx context.Context, family cluster.Family, s search, stale func(flow) bool) (int, error)
 
 // NewCleaner returns a cleaner that does nothing until Run is called.
 func NewCleaner(family cluster.Family) *Cleaner {
@@ -64,10 +64,11 @@ func (c *Cleaner) Follow(network *plan.Network, changes []plan.Change, write fun
 func (c *Cleaner) Recheck(p *plan.Plan) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.todo.mayHaveMissed(p.Networks[c.family])
 	for _, service := range p.Services {
-		for _, f := range service.Frontends() {
+		for port, f := range service.Frontends() {
 			if f.Family == c.family {
-				c.todo.appeared(f.Key)
+				c.todo.appeared(f.Key, port)
 			}
 		}
 	}
@@ -75,7 +76,7 @@ func (c *Cleaner) Recheck(p *plan.Plan) {
 }
 
 func (c *Cleaner) signal() {
-	if len(c.todo.udp) > 0 || len(c.todo.newTCP) > 0 {
+	if len(c.todo.suspects) > 0 || len(c.todo.newTCP) > 0 {
 		select {
 		case c.wake <- struct{}{}:
 		default:
@@ -114,11 +115,8 @@ func (c *Cleaner) clean(ctx context.Context) (err error) {
 	c.todo = work{}
 	c.mu.Unlock()
 
-	for _, port := range taken.udpSearches() {
-		err = cmp.Or(err, c.search(ctx, cluster.UDP, port, &taken))
-	}
-	if len(taken.newTCP) > 0 && err == nil {
-		err = c.search(ctx, cluster.TCP, anyPort, &taken)
+	for _, s := range taken.searches() {
+		err = cmp.Or(err, c.search(ctx, s, &taken))
 	}
 	if err != nil {
 		c.mu.Lock()
@@ -129,15 +127,15 @@ func (c *Cleaner) clean(ctx context.Context) (err error) {
 	return err
 }
 
-func (c *Cleaner) search(ctx context.Context, protocol cluster.Protocol, port uint16, w *work) error {
-	deleted, err := c.sweep(ctx, c.family, protocol, port, func(f flow) bool {
+func (c *Cleaner) search(ctx context.Context, s search, w *work) error {
+	deleted, err := c.sweep(ctx, c.family, s, func(f flow) bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		return c.rules.stale(f, w)
 	})
 	metrics.ConntrackDeleted.WithLabelValues(c.family.String()).Add(float64(deleted))
 	if deleted > 0 {
-		klog.V(2).InfoS("Deleted stale conntrack entries", "family", c.family, "protocol", protocol, "count", deleted)
+		klog.V(2).InfoS("Deleted stale conntrack entries", "family", c.family, "protocol", s.protocol, "count", deleted)
 	}
 	return err
 }

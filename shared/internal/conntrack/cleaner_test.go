@@ -26,7 +26,7 @@ var (
 )
 
 func service(protocol cluster.Protocol, live ...netip.AddrPort) *plan.Service {
-	return &plan.Service{Ports: []plan.Port{{Live: live, Frontends: []plan.Frontend{
+	return &plan.Service{Ports: []plan.Port{{Protocol: protocol, Cluster: live, Live: live, Frontends: []plan.Frontend{
 		{Key: plan.Key{Addr: clusterIP.Addr(), Port: clusterIP.Port(), Protocol: protocol, Family: cluster.IPv4}},
 		{Key: plan.Key{Port: nodePort.Port(), Protocol: protocol, Family: cluster.IPv4}},
 	}}}}
@@ -45,11 +45,11 @@ type table struct {
 func withTable(t *testing.T, test func(*table)) {
 	synctest.Test(t, func(t *testing.T) {
 		k := &table{T: t, cleaner: NewCleaner(cluster.IPv4)}
-		k.cleaner.sweep = func(_ context.Context, _ cluster.Family, protocol cluster.Protocol, port uint16, stale func(flow) bool) (int, error) {
+		k.cleaner.sweep = func(_ context.Context, _ cluster.Family, s search, stale func(flow) bool) (int, error) {
 			k.searches++
 			before := len(k.flows)
 			k.flows = slices.DeleteFunc(k.flows, func(f flow) bool {
-				return k.failure == nil && f.protocol == protocol && (port == anyPort || port == f.asked.Port()) && stale(f)
+				return k.failure == nil && f.protocol == s.protocol && (s.port == anyPort || s.port == f.asked.Port()) && (!s.unanswered || !f.answered) && stale(f)
 			})
 			return before - len(k.flows), k.failure
 		}
@@ -135,6 +135,55 @@ func TestOnlyTCPAttemptsThatMissedTheRulesAreDeleted(t *testing.T) {
 		if k.searches != 1 {
 			k.Errorf("the table was searched %d times", k.searches)
 		}
+	})
+}
+
+func TestTCPConnectionsEndOnlyOnceTheirEndpointIsUnlisted(t *testing.T) {
+	withTable(t, func(k *table) {
+		resetting := func(omitted ...plan.Omission) *plan.Service {
+			s := service(cluster.TCP, pod2)
+			s.Ports[0].ResetsLost, s.Ports[0].Omitted = true, omitted
+			return s
+		}
+		lost := flow{cluster.TCP, nodePort, pod1, true}
+		kept := []flow{{cluster.TCP, clusterIP, pod2, true}, {cluster.TCP, nodePort, nodePort, true}, {cluster.TCP, otherHost, pod1, true}}
+		k.flows = append(slices.Clone(kept), lost)
+		k.write(resetting(plan.Omission{Endpoint: pod1}), nil)
+		k.holds(append(kept, lost)...)
+		k.write(resetting(), nil)
+		k.holds(kept...)
+		k.write(nil, nil)
+		k.holds(kept...)
+	})
+}
+
+func TestStartDeletesOnlyTranslatedUDPFlowsToUnservedClusterIPs(t *testing.T) {
+	withTable(t, func(k *table) {
+		gone := netip.MustParseAddrPort("10.96.0.2:123")
+		kept := []flow{udp(clusterIP, pod1), udp(gone, gone), udp(otherHost, pod1), {cluster.TCP, gone, pod1, true}}
+		k.flows = append(slices.Clone(kept), udp(gone, pod1))
+		ranges := &plan.Network{ClusterIPRanges: []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16")}}
+		if err := k.cleaner.Follow(ranges, []plan.Change{{New: service(cluster.UDP, pod1)}}, func() error { return nil }); err != nil {
+			k.Fatal(err)
+		}
+		synctest.Wait()
+		k.holds(kept...)
+	})
+}
+
+func TestWritesDoNotWaitForASearch(t *testing.T) {
+	withTable(t, func(k *table) {
+		sweep, resume := k.cleaner.sweep, make(chan struct{})
+		k.cleaner.sweep = func(ctx context.Context, family cluster.Family, s search, stale func(flow) bool) (int, error) {
+			<-resume
+			return sweep(ctx, family, s, stale)
+		}
+		k.flows = []flow{udp(clusterIP, pod1), udp(clusterIP, pod2)}
+		k.write(service(cluster.UDP, pod1), nil)
+		k.write(service(cluster.UDP, pod2), nil) // with the first search under way
+		close(resume)
+		synctest.Wait()
+		k.holds(udp(clusterIP, pod2))
 	})
 }
 

@@ -71,7 +71,7 @@ func dial() (*netlink.Conn, error) {
 	return conn, nil
 }
 
-func sweep(ctx context.Context, family cluster.Family, protocol cluster.Protocol, port uint16, stale func(flow) bool) (deleted int, err error) {
+func sweep(ctx context.Context, family cluster.Family, s search, stale func(flow) bool) (deleted int, err error) {
 	reader, err := dial()
 	if err != nil {
 		return 0, err
@@ -84,7 +84,7 @@ func sweep(ctx context.Context, family cluster.Family, protocol cluster.Protocol
 	}
 	defer writer.Close()
 
-	if _, err := reader.Send(dumpRequest(family, protocol, port)); err != nil {
+	if _, err := reader.Send(dumpRequest(family, s)); err != nil {
 		return 0, err
 	}
 	for message, err := range reader.ReceiveIter() {
@@ -95,7 +95,7 @@ func sweep(ctx context.Context, family cluster.Family, protocol cluster.Protocol
 		if err != nil {
 			return deleted, err
 		}
-		if f.protocol != protocol || !stale(f) {
+		if f.protocol != s.protocol || !stale(f) {
 			continue
 		}
 		if _, err := writer.Execute(deleteRequest(family, message.Data)); err == nil {
@@ -109,21 +109,21 @@ func sweep(ctx context.Context, family cluster.Family, protocol cluster.Protocol
 
 // dumpRequest asks the kernel to filter. An old one ignores that, which only
 // costs time.
-func dumpRequest(family cluster.Family, protocol cluster.Protocol, port uint16) netlink.Message {
+func dumpRequest(family cluster.Family, s search) netlink.Message {
 	by := uint32(filterByProtocol)
-	if port != anyPort {
+	if s.port != anyPort {
 		by |= filterByDestPort
 	}
 	return request(msgGet, netlink.Dump, family, func(e *netlink.AttributeEncoder) {
 		e.Nested(attrOriginal, func(e *netlink.AttributeEncoder) error {
-			encodeProtocol(e, uint8(protocol), port)
+			encodeProtocol(e, uint8(s.protocol), s.port)
 			return nil
 		})
 		e.Nested(attrFilter, func(e *netlink.AttributeEncoder) error {
 			e.Bytes(filterOriginal, binary.NativeEndian.AppendUint32(nil, by))
 			return nil
 		})
-		if protocol == cluster.TCP {
+		if s.unanswered {
 			e.Uint32(attrStatus, 0)
 			e.Uint32(attrStatusMask, statusAnswered)
 		}

@@ -11,6 +11,6 @@ import (
 // Check has nothing to check: only Linux keeps such a table.
 func Check() error { return nil }
 
-func sweep(context.Context, cluster.Family, cluster.Protocol, uint16, func(flow) bool) (int, error) {
+func sweep(context.Context, cluster.Family, search, func(flow) bool) (int, error) {
 	return 0, nil
 }

@@ -21,16 +21,25 @@ func (f flow) translated() bool { return f.asked != f.reaches }
 
 // rules is what the cleaner knows of the rules in the kernel.
 type rules struct {
-	nodePorts plan.NodePortAddrs
-	udp       map[plan.Key][]netip.AddrPort // the live endpoints of every UDP frontend
+	nodePorts  plan.NodePortAddrs
+	clusterIPs []netip.Prefix
+	keepers    map[plan.Key][]netip.AddrPort // of every frontend that limits who may keep a flow
 }
 
 // work is what has happened since the last search.
 type work struct {
-	udp     map[uint16]bool // the ports to which UDP flows may be stale, perhaps anyPort
-	goneUDP keySet
-	newTCP  keySet
-	retired []netip.Addr // these served NodePorts
+	suspects map[search]bool // where flows may be stale
+	goneUDP  keySet
+	newTCP   keySet
+	retired  []netip.Addr // these served NodePorts
+	unseen   bool         // Services may have gone unseen, as while no proxy ran
+}
+
+// search is the flows to look at in one walk of the kernel's table.
+type search struct {
+	protocol   cluster.Protocol
+	port       uint16 // that the client asked for
+	unanswered bool   // only those
 }
 
 // anyPort stands for all of them.
@@ -40,19 +49,26 @@ const anyPort = 0
 // whole table for each, but that takes far less than handing all of it over.
 const fewPorts = 4
 
-func (w *work) suspect(port uint16) {
-	if w.udp == nil {
-		w.udp = map[uint16]bool{}
+func (w *work) suspect(protocol cluster.Protocol, port uint16) {
+	if w.suspects == nil {
+		w.suspects = map[search]bool{}
 	}
-	w.udp[port] = true
+	w.suspects[search{protocol: protocol, port: port}] = true
 }
 
-// udpSearches returns the port of each search that is needed.
-func (w *work) udpSearches() []uint16 {
-	if w.udp[anyPort] || len(w.udp) > fewPorts {
-		return []uint16{anyPort}
+// searches returns those that are needed.
+func (w *work) searches() (all []search) {
+	for _, protocol := range []cluster.Protocol{cluster.UDP, cluster.TCP} {
+		some := slices.DeleteFunc(slices.Collect(maps.Keys(w.suspects)), func(s search) bool { return s.protocol != protocol })
+		if whole := (search{protocol: protocol}); w.suspects[whole] || len(some) > fewPorts {
+			some = []search{whole}
+		}
+		all = append(all, some...)
 	}
-	return slices.Sorted(maps.Keys(w.udp))
+	if len(w.newTCP) > 0 {
+		all = append(all, search{protocol: cluster.TCP, unanswered: true})
+	}
+	return all
 }
 
 type keySet map[plan.Key]bool
@@ -64,20 +80,28 @@ func (s *keySet) add(key plan.Key) {
 	(*s)[key] = true
 }
 
-func (w *work) appeared(key plan.Key) {
-	switch key.Protocol {
-	case cluster.TCP:
+func (w *work) appeared(key plan.Key, port *plan.Port) {
+	if key.Protocol == cluster.TCP {
 		w.newTCP.add(key)
-	case cluster.UDP:
-		w.suspect(key.Port)
-	default:
+	}
+	if _, limited := port.Keepers(); limited {
+		w.suspect(key.Protocol, key.Port)
+	}
+}
+
+// mayHaveMissed asks for the flows of Services that nothing is known of any more.
+// Only a ClusterIP shows by itself that it was a Service's.
+func (w *work) mayHaveMissed(network *plan.Network) {
+	if len(network.ClusterIPRanges) > 0 {
+		w.unseen = true
+		w.suspect(cluster.UDP, anyPort)
 	}
 }
 
 func (w *work) merge(o work) {
-	w.retired = append(w.retired, o.retired...)
-	for port := range o.udp {
-		w.suspect(port)
+	w.retired, w.unseen = append(w.retired, o.retired...), w.unseen || o.unseen
+	for s := range o.suspects {
+		w.suspect(s.protocol, s.port)
 	}
 	for key := range o.goneUDP {
 		w.goneUDP.add(key)
@@ -89,19 +113,7 @@ func (w *work) merge(o work) {
 
 // apply records changes, and adds to todo what they call for.
 func (r *rules) apply(family cluster.Family, network *plan.Network, changes []plan.Change, todo *work) {
-	if r.udp == nil {
-		r.udp = map[plan.Key][]netip.AddrPort{}
-	}
-	if len(r.udp) > 0 && !slices.Equal(r.nodePorts.Addrs, network.NodePorts.Addrs) {
-		todo.suspect(anyPort)
-		for _, addr := range r.nodePorts.Addrs {
-			if !slices.Contains(network.NodePorts.Addrs, addr) && !slices.Contains(todo.retired, addr) {
-				todo.retired = append(todo.retired, addr)
-			}
-		}
-	}
-	r.nodePorts = network.NodePorts
-
+	r.setNetwork(network, todo)
 	left := keySet{} // frontends that were there, and so far are not
 	for _, change := range changes {
 		for _, f := range change.Old.Frontends() {
@@ -111,29 +123,45 @@ func (r *rules) apply(family cluster.Family, network *plan.Network, changes []pl
 	for _, change := range changes {
 		for port, f := range change.New.Frontends() {
 			if f.Family == family {
-				r.set(f.Key, port.Live, !left[f.Key], todo)
+				r.set(f.Key, port, !left[f.Key], todo)
 				delete(left, f.Key)
 			}
 		}
 	}
 	for key := range left {
+		delete(r.keepers, key)
 		if key.Family == family && key.Protocol == cluster.UDP {
-			delete(r.udp, key)
 			todo.goneUDP.add(key)
-			todo.suspect(key.Port)
+			todo.suspect(cluster.UDP, key.Port)
 		}
 	}
 }
 
-func (r *rules) set(key plan.Key, live []netip.AddrPort, isNew bool, todo *work) {
-	if isNew {
-		todo.appeared(key)
+func (r *rules) setNetwork(network *plan.Network, todo *work) {
+	if r.keepers == nil {
+		r.keepers = map[plan.Key][]netip.AddrPort{}
+		todo.mayHaveMissed(network)
 	}
-	if key.Protocol == cluster.UDP {
-		if !slices.Equal(r.udp[key], live) {
-			todo.suspect(key.Port)
+	if len(r.keepers) > 0 && !slices.Equal(r.nodePorts.Addrs, network.NodePorts.Addrs) {
+		todo.suspect(cluster.UDP, anyPort)
+		for _, addr := range r.nodePorts.Addrs {
+			if !slices.Contains(network.NodePorts.Addrs, addr) && !slices.Contains(todo.retired, addr) {
+				todo.retired = append(todo.retired, addr)
+			}
 		}
-		r.udp[key] = live
+	}
+	r.nodePorts, r.clusterIPs = network.NodePorts, network.ClusterIPRanges
+}
+
+func (r *rules) set(key plan.Key, port *plan.Port, isNew bool, todo *work) {
+	if isNew {
+		todo.appeared(key, port)
+	}
+	if keepers, limited := port.Keepers(); limited {
+		if !slices.Equal(r.keepers[key], keepers) {
+			todo.suspect(key.Protocol, key.Port)
+		}
+		r.keepers[key] = keepers
 	}
 }
 
@@ -145,26 +173,35 @@ func (r *rules) stale(f flow, w *work) bool {
 	if r.servesNodePorts(f.asked.Addr()) {
 		byNodePort.Addr = netip.Addr{}
 	}
-	if f.protocol == cluster.TCP {
+	if f.protocol == cluster.TCP && !f.translated() {
 		// A SYN that came before the rules left a record of no translation, and
 		// every repeat of it would follow that record past the rules.
-		return !f.answered && !f.translated() && (w.newTCP[byAddress] || w.newTCP[byNodePort])
+		return !f.answered && (w.newTCP[byAddress] || w.newTCP[byNodePort])
 	}
+	// The next segment of a TCP connection that is forgotten goes to another
+	// endpoint, or meets the rule that rejects. Either answers with a reset.
 	for _, key := range []plan.Key{byAddress, byNodePort} {
-		if live, served := r.udp[key]; served {
-			_, isLive := slices.BinarySearchFunc(live, f.reaches, netip.AddrPort.Compare)
-			return !isLive
+		if keepers, served := r.keepers[key]; served {
+			_, mayKeep := slices.BinarySearchFunc(keepers, f.reaches, netip.AddrPort.Compare)
+			return !mayKeep
 		}
 	}
 	// Once a frontend has gone, a flow that is not translated is someone else's.
+	if f.protocol != cluster.UDP || !f.translated() {
+		return false
+	}
 	if slices.Contains(w.retired, f.asked.Addr()) {
 		byNodePort.Addr = netip.Addr{}
 	}
-	_, servedElsewhere := r.udp[byNodePort]
-	return f.translated() && (w.goneUDP[byAddress] || w.goneUDP[byNodePort] || servedElsewhere)
+	_, servedElsewhere := r.keepers[byNodePort]
+	return w.goneUDP[byAddress] || w.goneUDP[byNodePort] || servedElsewhere || (w.unseen && within(r.clusterIPs, f.asked.Addr()))
+}
+
+func within(ranges []netip.Prefix, addr netip.Addr) bool {
+	return slices.ContainsFunc(ranges, func(r netip.Prefix) bool { return r.Contains(addr) })
 }
 
 func (r *rules) servesNodePorts(addr netip.Addr) bool {
 	_, listed := slices.BinarySearchFunc(r.nodePorts.Addrs, addr, netip.Addr.Compare)
-	return listed || slices.ContainsFunc(r.nodePorts.Loopback, func(p netip.Prefix) bool { return p.Contains(addr) })
+	return listed || within(r.nodePorts.Loopback, addr)
 }

@@ -93,8 +93,13 @@ func (s Sysctl) attempt(value string) error {
 var RouteLoopback = Sysctl{knob: routeLocalnet, want: 1, remedy: "remove the loopback entries from --nodeport-addresses"}
 
 // RoutesLoopback reports whether RouteLoopback is in force.
-func RoutesLoopback() bool {
-	value, err := routeLocalnet.read()
+func RoutesLoopback() bool { return routeLocalnet.isOn() }
+
+// LiberalConntrack reports whether TCP segments that are out of window are translated.
+func LiberalConntrack() bool { return tcpBeLiberal.isOn() }
+
+func (k knob) isOn() bool {
+	value, err := k.read()
 	return Linux && err == nil && value != 0
 }
 
