@@ -8,7 +8,6 @@ import (
 	"slices"
 	"testing"
 
-
 	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
 	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"

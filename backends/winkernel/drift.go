@@ -39,12 +39,10 @@ func (b *backend) isAltered(was *balancer, is *hns.Balancer) bool {
 	})
 }
 
-// noteLostEndpoints takes those that were held before all were read again.
-func (b *backend) noteLostEndpoints(before map[hns.ID]*endpoint) {
-	for id, e := range before {
-		if e.made && b.held.endpoints[id] == nil && b.held.listed[id] > 0 {
-			b.drift = append(b.drift, fmt.Sprintf("the remote endpoint for %s has been deleted", e.Addrs[0]))
-		}
+// noteLost is for an endpoint that HNS no longer shows. A pod's goes with its pod.
+func (b *backend) noteLost(e *endpoint) {
+	if e.made && b.held.listed[e.ID] > 0 {
+		b.drift = append(b.drift, fmt.Sprintf("the remote endpoint for %s has been deleted", e.Addrs[0]))
 	}
 }
 

@@ -127,7 +127,11 @@ func (b *backend) readAllEndpoints() (err error) {
 			now.seen, now.made, now.ours = old.seen, old.made, now.ours || (old.ours && len(e.Addrs) == 1)
 		}
 	}
-	b.noteLostEndpoints(before)
+	for id, e := range before {
+		if b.held.endpoints[id] == nil {
+			b.noteLost(e)
+		}
+	}
 	b.stale.addrs.addAll(maps.Keys(b.wanted.uses))
 	b.stale.addrs.addAll(maps.Keys(b.chosen))
 	b.stale.addrs.addAll(maps.Keys(b.watch.awaited))
@@ -154,6 +158,7 @@ func (b *backend) readNewEndpoints() error {
 	}
 	for id, e := range b.held.endpoints {
 		if !present.has(id) {
+			b.noteLost(e)
 			b.held.removeEndpoint(e)
 			b.markAddrs(e)
 		}

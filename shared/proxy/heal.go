@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,109 +34,112 @@ func ReportRepair(family cluster.Family, differences []string) {
 	metrics.Repairs.WithLabelValues(family.String()).Inc()
 }
 
-// healer looks for damage to the rules of one lane, and has it repaired.
-type healer struct {
-	loop *loop
-	lane *lane
-
-	// These are used only within turns.
-	pauses  backoff
-	damaged time.Time // when it last found something
+// damage is what a lane knows of other programs' changes to its rules.
+type damage struct {
+	found    []string // nil once it is repaired
+	repairAt time.Time
+	pauses   backoff
+	reported map[string]string // by kind of look, its last failure
 }
 
-func (l *loop) startHealers(ctx context.Context) {
+// startHealing returns what delivers when it is time to glance; nil for never.
+func (l *loop) startHealing(ctx context.Context) (glances <-chan time.Time) {
 	for _, lane := range l.lanes {
 		if backend, can := lane.backend.(Auditor); can {
-			h := &healer{loop: l, lane: lane}
-			go h.repeat(ctx, l.config.SyncPeriod, backend.Audit)
-			go h.repeat(ctx, glancePeriod, func(_ context.Context, turn Turn) (differences []string, err error) {
-				err = turn(func(*plan.Plan) (err error) {
-					differences, err = backend.Glance()
-					return err
-				})
-				return differences, err
-			})
+			go l.keepAuditing(ctx, lane, backend)
+			if glances == nil {
+				glances = time.Tick(glancePeriod)
+			}
+		}
+	}
+	return glances
+}
+
+func (l *loop) glance() {
+	for _, lane := range l.lanes {
+		if backend, can := lane.backend.(Auditor); can && lane.seemsWhole() {
+			differences, err := backend.Glance()
+			lane.looked("glance", differences, err)
 		}
 	}
 }
 
-func (h *healer) repeat(ctx context.Context, period time.Duration, look func(context.Context, Turn) ([]string, error)) {
-	ticker := time.NewTicker(period)
-	defer ticker.Stop()
-	var reported string
-	for {
+func (l *loop) keepAuditing(ctx context.Context, lane *lane, backend Auditor) {
+	for period := time.Tick(l.config.SyncPeriod); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case <-period:
 		}
-		turn := h.turns(ctx)
-		switch differences, err := look(ctx, turn); {
-		case ctx.Err() != nil || errors.Is(err, errOvertaken):
-		case len(differences) > 0:
-			h.repair(ctx, turn, differences)
-		case err == nil:
-			reported = ""
-		case err.Error() != reported:
-			reported = err.Error()
-			h.complain(turn, err)
-		}
+		turn := l.turns(ctx, lane)
+		differences, err := backend.Audit(ctx, turn)
+		_ = turn(func(*plan.Plan) error { // it fails only if the result is out of date
+			lane.looked("audit", differences, err)
+			return nil
+		})
 	}
 }
 
 var errOvertaken = errors.New("all rules have been written since, or are about to be")
 
-// turns returns the Turn for one look.
-func (h *healer) turns(ctx context.Context) Turn {
-	lane, fullWrites := h.lane, 0
+// turns returns the Turn for one audit.
+func (l *loop) turns(ctx context.Context, lane *lane) Turn {
+	fullWrites, overtaken := 0, false
 	return func(step func(*plan.Plan) error) error {
 		done := make(chan struct{})
 		defer close(done)
 		select {
 		case <-ctx.Done():
+		case l.asked <- func(*loop) { <-done }:
+		}
+		if ctx.Err() != nil {
 			return ctx.Err()
-		case h.loop.asked <- func(*loop) { <-done }:
 		}
-		if fullWrites == 0 {
-			fullWrites = lane.fullWrites
-		}
-		if lane.needsFullWrite() || lane.fullWrites != fullWrites {
+		fullWrites = cmp.Or(fullWrites, lane.fullWrites)
+		if overtaken = overtaken || !lane.seemsWhole() || lane.fullWrites != fullWrites; overtaken {
 			return errOvertaken
 		}
-		return step(h.loop.planner.Plan())
+		return step(l.planner.Plan())
 	}
 }
 
-// repair waits longer each time that the damage comes back, or two programs that
-// want different rules would take a CPU each. Changes are written meanwhile.
-func (h *healer) repair(ctx context.Context, turn Turn, differences []string) {
-	var pause time.Duration
-	if turn(func(*plan.Plan) error {
-		if time.Since(h.damaged) > calmPeriod {
-			h.pauses = 0
-		}
-		h.damaged, pause = time.Now(), h.pauses.next()
-		return nil
-	}) != nil {
-		return
+func (l *lane) seemsWhole() bool {
+	return l.network != nil && l.backlog == nil && l.damage.found == nil
+}
+
+// looked leaves the rules alone after a failure, since nothing is known to be wrong with them.
+func (l *lane) looked(kind string, differences []string, err error) {
+	switch {
+	case len(differences) > 0:
+		l.planRepair(differences)
+	case err == nil:
+		delete(l.damage.reported, kind)
+	case err.Error() != l.damage.reported[kind]:
+		l.damage.reported[kind] = err.Error()
+		l.lastError, l.lastErrorAt = fmt.Errorf("cannot compare the kernel's rules with the wanted ones: %w", err), time.Now()
+		klog.ErrorS(l.lastError, "Damage to the rules may go unnoticed", "family", l.family)
 	}
+}
+
+// planRepair waits longer each time that the damage comes back, or two programs
+// that want different rules would take a CPU each. Changes are written meanwhile.
+func (l *lane) planRepair(differences []string) {
+	d := &l.damage
+	if time.Since(d.repairAt) > calmPeriod {
+		d.pauses = 0
+	}
+	pause := d.pauses.next()
+	d.found, d.repairAt = differences, time.Now().Add(pause)
 	if pause >= time.Second {
 		klog.ErrorS(nil, "Something keeps removing or altering the rules; look for a second proxy or a firewall manager",
-			"family", h.lane.family, "found", differences[0], "repairIn", pause)
+			"family", l.family, "found", differences[0], "repairIn", pause)
 	}
-	sleep(ctx, pause)
-	_ = turn(func(*plan.Plan) error { // it fails only if there is nothing left to do
-		h.lane.damage, h.lane.due = differences, time.Now()
-		return nil
-	})
 }
 
-// complain leaves the rules alone, since nothing is known to be wrong with them.
-func (h *healer) complain(turn Turn, err error) {
-	_ = turn(func(*plan.Plan) error { // it fails only if the error is out of date
-		err = fmt.Errorf("cannot compare the kernel's rules with the wanted ones: %w", err)
-		klog.ErrorS(err, "Damage to the rules may go unnoticed", "family", h.lane.family)
-		h.lane.lastError, h.lane.lastErrorAt = err, time.Now()
-		return nil
-	})
+// nextCall is zero if the lane wants none. A retry after a failure repairs too.
+func (l *lane) nextCall() time.Time {
+	if d := l.damage; d.found != nil && l.backlog == nil && (l.due.IsZero() || d.repairAt.Before(l.due)) {
+		return d.repairAt
+	}
+	return l.due
 }

@@ -34,7 +34,7 @@ type lane struct {
 	backlog  *backlog      // nil unless the last write failed
 	dropping dropCount
 
-	damage     []string // what a healer has found, until it is repaired
+	damage     damage
 	fullWrites int
 
 	lastError   error // of the last write or audit that failed, however long ago
@@ -51,6 +51,7 @@ func newLane(family cluster.Family, backend Backend, status *health.Status, even
 	return &lane{
 		family: family, backend: backend, status: status,
 		flows:  conntrack.NewCleaner(family),
+		damage: damage{reported: map[string]string{}},
 		relays: relay.NewSet(family),
 		ports: health.NewPorts(family, status, func(s *plan.Service, err error) {
 			klog.ErrorS(err, "A load balancer cannot check this node", "service", s.Name)
@@ -92,7 +93,9 @@ func (l *lane) sync(ctx context.Context, u Update, triggers []source.Trigger) er
 	return nil
 }
 
-func (l *lane) needsFullWrite() bool { return l.network == nil || l.backlog != nil || l.damage != nil }
+func (l *lane) needsFullWrite() bool {
+	return l.network == nil || l.backlog != nil || (l.damage.found != nil && !time.Now().Before(l.damage.repairAt))
+}
 
 func (l *lane) concernedBy(u Update) bool {
 	inFamily := func(s *plan.Service) bool {
@@ -117,17 +120,19 @@ func (l *lane) write(ctx context.Context, u Update) (again time.Duration, err er
 	if err != nil {
 		return again, err
 	}
-	if l.backlog != nil || l.damage != nil {
+	repaired := u.Full && l.damage.found != nil
+	if l.backlog != nil || repaired {
 		l.flows.Recheck(u.Plan)
 	}
 	if u.Full {
 		l.fullWrites++
 		klog.InfoS("Wrote all rules", "family", l.family)
 	}
-	if l.damage != nil {
-		ReportRepair(l.family, l.damage)
+	if repaired {
+		ReportRepair(l.family, l.damage.found)
+		l.damage.found = nil
 	}
-	l.network, l.backlog, l.damage, l.due = network, nil, nil, time.Time{}
+	l.network, l.backlog, l.due = network, nil, time.Time{}
 	if again > 0 {
 		l.due = time.Now().Add(again)
 	}

@@ -47,7 +47,7 @@ func (l *loop) run(ctx context.Context) error {
 		return err
 	}
 	l.askOtherModesToYield()
-	l.startHealers(ctx)
+	glances := l.startHealing(ctx)
 	audit := time.NewTicker(l.config.SyncPeriod)
 	defer audit.Stop()
 	for verify := false; ; changes, triggers = l.take() {
@@ -56,18 +56,21 @@ func (l *loop) run(ctx context.Context) error {
 			return err
 		}
 		l.pause(ctx, time.Until(started.Add(l.config.MinSyncPeriod)))
-		if verify = l.awaitWork(ctx, audit.C); ctx.Err() != nil {
+		if verify = l.awaitWork(ctx, audit.C, glances); ctx.Err() != nil {
 			return nil
 		}
 	}
 }
 
 // awaitWork returns when there is cause to sync, or ctx has ended.
-func (l *loop) awaitWork(ctx context.Context, audit <-chan time.Time) (verify bool) {
+func (l *loop) awaitWork(ctx context.Context, audit, glances <-chan time.Time) (verify bool) {
 	for {
 		select {
 		case question := <-l.asked:
 			question(l)
+			continue
+		case <-glances:
+			l.glance()
 			continue
 		case <-ctx.Done():
 		case <-l.store.Changed():
@@ -168,8 +171,8 @@ func (l *loop) shareRecovery() {
 func (l *loop) nextDue() <-chan time.Time {
 	var first time.Time
 	for _, lane := range l.lanes {
-		if !lane.due.IsZero() && (first.IsZero() || lane.due.Before(first)) {
-			first = lane.due
+		if due := lane.nextCall(); !due.IsZero() && (first.IsZero() || due.Before(first)) {
+			first = due
 		}
 	}
 	if first.IsZero() {

@@ -37,8 +37,8 @@ func (s Subject) run(t testing.TB, api *replay, syncPeriod time.Duration, synced
 	driver := s.Driver
 	driver.Open = func(c *config.Config, family cluster.Family) (proxy.Backend, error) {
 		backend, err := s.Driver.Open(c, family)
-		if family == cluster.IPv4 {
-			backend = observed{backend, synced}
+		if err == nil && family == cluster.IPv4 {
+			backend = observed{backend, backend.(proxy.Auditor), synced}
 		}
 		return backend, err
 	}
@@ -55,6 +55,7 @@ func (s Subject) run(t testing.TB, api *replay, syncPeriod time.Duration, synced
 
 type observed struct {
 	proxy.Backend
+	proxy.Auditor
 	synced func(proxy.Update, error)
 }
 

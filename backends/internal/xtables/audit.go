@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"math"
 	"net/netip"
@@ -122,8 +123,8 @@ func (s *survey) run(ctx context.Context) (differences []string, err error) {
 	for len(names) > 0 && len(differences) == 0 && err == nil {
 		odd := map[string]listed{}
 		names, err = s.tools.list(ctx, s.table.Name(), names, func(name string, l listed) {
-			if want, ours := s.want[name]; !ours || l.missing || summarize(l.rules).hash != want.hash {
-				odd[name] = l
+			if want, ours := s.want[name]; !ours || l.missing || maphash.Bytes(seed, l.text) != want.hash {
+				odd[name] = listed{slices.Clone(l.text), l.missing}
 			}
 		})
 		if err == nil && len(odd) > 0 {
@@ -170,7 +171,7 @@ func (s *survey) forgetRewritten(odd map[string]listed) error {
 
 func (s *survey) judgeHooks(ctx context.Context, chain string, l listed) (differences []string, _ error) {
 	for _, hook := range s.hooks {
-		if hook.Chain != chain || len(hook.copiesIn(map[string]Rules{chain: l.rules})) > 0 {
+		if hook.Chain != chain || len(hook.copiesIn(map[string]Rules{chain: l.rules()})) > 0 {
 			continue
 		}
 		if !l.missing {
@@ -190,13 +191,13 @@ func (s *survey) judgeChain(ctx context.Context, name string, l listed) ([]strin
 	switch want := s.want[name].count; {
 	case l.missing:
 		return []string{about + "has been deleted"}, nil
-	case l.rules.Count() != want:
-		return []string{about + fmt.Sprintf("has %d rules instead of %d", l.rules.Count(), want)}, nil
+	case l.rules().Count() != want:
+		return []string{about + fmt.Sprintf("has %d rules instead of %d", l.rules().Count(), want)}, nil
 	}
 	// A release of iptables may list a rule in other words. Only it can tell.
-	got, wanted := slices.Collect(strings.Lines(string(l.rules))), s.text(name)
+	got, wanted := slices.Collect(strings.Lines(string(l.rules()))), s.text(name)
 	unlisted := slices.DeleteFunc(slices.Collect(strings.Lines(string(wanted))), func(rule string) bool { return slices.Contains(got, rule) })
-	if len(unlisted) > 0 && slices.Equal(endpointsIn(l.rules), endpointsIn(wanted)) {
+	if len(unlisted) > 0 && slices.Equal(endpointsIn(l.rules()), endpointsIn(wanted)) {
 		if has, err := s.kernelHas(ctx, name, unlisted); has || err != nil {
 			return nil, err
 		}

@@ -16,9 +16,11 @@ import (
 
 // listed is a chain as the kernel has it.
 type listed struct {
-	rules   Rules
+	text    []byte // its Rules; a visitor that keeps them must copy them
 	missing bool
 }
+
+func (l listed) rules() Rules { return Rules(l.text) }
 
 // list reads at least the first of some chains, and returns those that are left.
 // It holds one at a time in memory, and takes no lock.
@@ -78,7 +80,7 @@ func (t *Tools) peekAt(table, name string) (listed, error) {
 	}
 	defer conn.Close()
 	rules, err := t.nftRules(conn, table, name)
-	return listed{rules: Rules(strings.Repeat("\n", len(rules)))}, err
+	return listed{text: bytes.Repeat([]byte("\n"), len(rules))}, err
 }
 
 // listing takes the output of iptables-save or of "-S", and visits some chains.
@@ -133,7 +135,7 @@ func (l *listing) take(line []byte) {
 
 func (l *listing) endChain() {
 	if l.chain != "" {
-		l.visit(l.chain, listed{rules: Rules(l.rules)})
+		l.visit(l.chain, listed{text: l.rules})
 		delete(l.awaited, l.chain)
 	}
 	l.chain, l.rules = "", l.rules[:0]
