@@ -5,6 +5,7 @@ package conformance
 import (
 	"fmt"
 	"net/netip"
+	"syscall"
 	"testing"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
@@ -114,6 +115,42 @@ func TestNeighbourCannotReachLoopback(t *testing.T) {
 	// The setting stays when the NodePorts go, so the guard must too.
 	w.restart(w.NodeA)
 	neighbour.to(secret).isDropped()
+}
+
+func TestLoopbackIsGuardedFromInitOn(t *testing.T) {
+	only(t, nftables, iptables)
+	w := newWorld(t, cluster.IPv4)
+	w.departs("writes the guard only at its first sync")
+	if loopbackIn(w.family) != byKernel {
+		t.Skip("route_localnet is not used")
+	}
+	neighbour := w.from(w.Outside).to(w.exposeLoopback()).by(tcpAndUDP...)
+	w.start()
+	web := w.service("web", nodePort).on(w.a1)
+	w.routesLoopback(false)
+
+	// Over the rules of an earlier start, and then as after a reboot.
+	for _, before := range []func(){func() {}, func() { w.flush(w.NodeA); w.iptables(w.NodeA.Host, w.family, "-F") }} {
+		w.stop(w.NodeA, syscall.SIGKILL)
+		w.must(w.NodeA.Sysctl("ipv4/conf/all/route_localnet", "0"))
+		before()
+		_, err := w.NodeA.Run(command(append([]string{initArgument()}, w.flags(w.NodeA, "--nodeport-addresses=localhost")...)...))
+		w.must(err)
+		w.routesLoopback(true)
+		neighbour.isDropped()
+		w.from(w.NodeA.Host).to(neighbour.targets...).by(cluster.TCP).reaches(w.NodeA.Host)
+
+		w.changeTo(*backend, "--nodeport-addresses=localhost")
+		neighbour.isDropped()
+		w.from(w.NodeA.Host).to(web.nodePort(loopback)).as(loopback).by(cluster.TCP).reaches(w.a1)
+	}
+}
+
+func initArgument() string {
+	if oldFlags() {
+		return "--init-only"
+	}
+	return "init"
 }
 
 func TestLoopbackNodePortsAreCounted(t *testing.T) {

@@ -56,12 +56,14 @@ func TestCheckInitAndCleanup(t *testing.T) {
 		if out := run("check"); !strings.Contains(out, "ok    "+*backend+" for "+w.family.String()) || !strings.Contains(out, "ok    API server") {
 			w.Errorf("check said:\n%s", out)
 		}
-		run("init", "--conntrack-udp-timeout=45s", "--nodeport-addresses=localhost")
+		run("init", "--conntrack-udp-timeout=45s")
 		w.sysctlIs(w.NodeA, "netfilter/nf_conntrack_udp_timeout", "45")
-		w.routesLoopback(able().LoopbackNodePorts)
+		w.routesLoopback(false)
 		if after := w.rules(w.NodeA); after != before {
 			w.Errorf("check and init left rules:\n%s", after)
 		}
+		run("init", "--nodeport-addresses=localhost")
+		w.routesLoopback(able().LoopbackNodePorts)
 
 		w.start()
 		w.service("web", exposed, affinity(60)).on(w.a1)

@@ -97,18 +97,3 @@ func (l *layout) unclaimed() []statement {
 	}
 	return rules
 }
-
-// loopbackGuard undoes a side effect of route_localnet: a neighbour can address
-// a packet to 127.0.0.1 and reach daemons that trust their loopback address.
-// Replies to loopback NodePorts come that way too, and must pass.
-func (l *layout) loopbackGuard() []statement {
-	if !l.network.GuardLoopback {
-		return nil
-	}
-	guard := l.add("loopback-guard",
-		rule(l.inputIs("lo"), l.goBack()),
-		rule(l.stateIn(stateEstablished|stateRelated), l.goBack()),
-		rule(l.translated(), l.goBack()),
-		l.drop())
-	return l.jumpIf(guard, l.within(destAddr, l.loopback()))
-}

@@ -118,8 +118,8 @@ func (l *layout) dispatch(name string, rulesOf func(door) []statement) (anyone, 
 	return anyone, own
 }
 
-func (l *layout) loopback() netip.Prefix {
-	if l.family == cluster.IPv4 {
+func (w words) loopback() netip.Prefix {
+	if w.family == cluster.IPv4 {
 		return netip.MustParsePrefix("127.0.0.0/8")
 	}
 	return netip.MustParsePrefix("::1/128")

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"syscall"
@@ -118,20 +119,30 @@ func (p Proxy) tuneKernel() error {
 	return nil
 }
 
-// Init does the set-up that needs more than CAP_NET_ADMIN, and writes no rule.
+// Init does the set-up that needs more than CAP_NET_ADMIN. It writes no rule but
+// the guard that loopback NodePorts call for.
 func (p Proxy) Init() error {
 	k, err := p.openKernel()
 	if err != nil {
 		return err
 	}
 	defer k.close()
-	if p.needsLoopbackRouting() {
-		if !host.RoutesLoopback() {
-			klog.Warning("Setting route_localnet for loopback NodePorts; neighbours can reach 127.0.0.0/8 until the proxy has written its rules")
-		}
-		return cmp.Or(p.tuneKernel(), host.RouteLoopback.Apply())
+	if err := p.tuneKernel(); err != nil || !p.needsLoopbackRouting() || k.backends[cluster.IPv4] == nil {
+		return err
 	}
-	return p.tuneKernel()
+	// The proxy may have no right to set route_localnet, and may be long in coming.
+	if guard, can := k.backends[cluster.IPv4].(loopbackGuard); !can {
+		klog.Warning("Setting route_localnet for loopback NodePorts; neighbours can reach 127.0.0.0/8 until the proxy has written its rules")
+	} else if err := guard.GuardLoopback(context.Background()); err != nil {
+		return fmt.Errorf("cannot keep other hosts from 127.0.0.0/8, as loopback NodePorts require: %w", err)
+	}
+	return host.RouteLoopback.Apply()
+}
+
+// loopbackGuard is a Backend that can write what plan.Network.GuardLoopback asks
+// for on its own, beside any rules that are there. Its first Sync takes over.
+type loopbackGuard interface {
+	GuardLoopback(context.Context) error
 }
 
 // Cleanup removes the rules of the backend and of those that it replaces. It
