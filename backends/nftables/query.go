@@ -10,6 +10,7 @@ import (
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 
+	"github.com/kubeproxy/kube-proxy/backends/internal/nfnl"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 )
 
@@ -20,6 +21,7 @@ type object struct {
 	name       string
 	isChain    bool
 	hooked     bool // a base chain
+	hook       hook // of that chain
 	holdsJumps bool // a verdict map
 }
 
@@ -88,7 +90,16 @@ func (c *conn) inventory(family cluster.Family) (inventory, error) {
 		}
 	}
 	for _, c := range chains {
-		all = append(all, object{name: c.text(unix.NFTA_CHAIN_NAME), isChain: true, hooked: c[unix.NFTA_CHAIN_HOOK] != nil})
+		all = append(all, chainObject(c))
 	}
 	return all, err
+}
+
+func chainObject(c answer) object {
+	o := object{name: c.text(unix.NFTA_CHAIN_NAME), isChain: true, hooked: c[unix.NFTA_CHAIN_HOOK] != nil}
+	if o.hooked {
+		at := answer(nfnl.Fields(c[unix.NFTA_CHAIN_HOOK]))
+		o.hook = hook{o.name, c.text(unix.NFTA_CHAIN_TYPE), at.number(unix.NFTA_HOOK_HOOKNUM), int32(at.number(unix.NFTA_HOOK_PRIORITY))}
+	}
+	return o
 }

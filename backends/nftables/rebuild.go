@@ -69,7 +69,7 @@ func (t *table) switchOver(p *plan.Plan, old inventory) error {
 	prepare, activate := t.batch(), t.batch()
 	prepare.addTable()
 	tx.prepare(prepare)
-	old.only(func(o object) bool { return o.hooked && t.held.chains[o.name].hook == nil }).remove(activate)
+	old.only(t.isMisplaced).remove(activate)
 	tx.activate(activate)
 
 	err := t.conn.commitInParts(prepare)
@@ -81,6 +81,13 @@ func (t *table) switchOver(p *plan.Plan, old inventory) error {
 	}
 	pins := t.held.pinSets()
 	return t.sweep(old.only(func(o object) bool { return !o.hooked && (o.isChain || !slices.Contains(pins, o.name)) }))
+}
+
+// isMisplaced is true for a base chain that is not wanted, or not where it is, as
+// another version may have left it. The kernel cannot move one.
+func (t *table) isMisplaced(o object) bool {
+	wanted := t.held.chains[o.name].hook
+	return o.hooked && (wanted == nil || *wanted != o.hook)
 }
 
 // recreate is one transaction, so that the old rules stay if it fails.
