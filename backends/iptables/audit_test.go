@@ -118,6 +118,27 @@ func TestRulesThatAreListedInOtherWordsAreNoDamage(t *testing.T) {
 	})
 }
 
+func TestRepairEndsOnANodeWhereSavingNeverDoes(t *testing.T) {
+	s, dir := setup{config.IPTablesNFT, cluster.IPv4}, t.TempDir()
+	n := s.start(t, newHost(t), s.options()).sync(s.mixed(1, 30))
+	whole, leaf := n.listing(), n.natChainWith(":5007")
+	n.iptables("-t nat -F " + leaf)
+	n.iptables("-t nat -N KUBE-SVC-STALE")
+
+	// For the nat table it commits, as a CNI would, and then stands still.
+	script := "#!/bin/sh\nPATH='" + os.Getenv("PATH") + "'\n" +
+		`[ "$2" = nat ] || exec iptables-nft-save "$@"; iptables-nft -t raw -N CNI; exec sleep 60` + "\n"
+	must(t, os.WriteFile(filepath.Join(dir, "iptables-nft-save"), []byte(script), 0o700))
+	path := os.Getenv("PATH")
+	t.Setenv("PATH", dir+":"+path)
+	again := s.start(t, n.host, s.options())
+	t.Setenv("PATH", path)
+	if again.sync(s.mixed(1, 30)); again.written() != 2 {
+		t.Errorf("it wrote %d rules", again.written())
+	}
+	n.holds(whole)
+}
+
 func TestAuditOfAnUnchangedKernelRunsNoProgram(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
 		log := s.wrap(t, "cat")

@@ -124,7 +124,8 @@ func (s *survey) run(ctx context.Context) (differences []string, err error) {
 		odd := map[string]listed{}
 		names, err = s.tools.list(ctx, s.table.Name(), names, func(name string, l listed) {
 			if want, ours := s.want[name]; !ours || l.missing || maphash.Bytes(seed, l.text) != want.hash {
-				odd[name] = listed{slices.Clone(l.text), l.missing}
+				l.text = slices.Clone(l.text)
+				odd[name] = l
 			}
 		})
 		if err == nil && len(odd) > 0 {

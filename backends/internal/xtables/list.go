@@ -16,8 +16,9 @@ import (
 
 // listed is a chain as the kernel has it.
 type listed struct {
-	text    []byte // its Rules; a visitor that keeps them must copy them
-	missing bool
+	text       []byte // its Rules; a visitor that keeps them must copy them
+	missing    bool
+	unreadable bool // its text has an empty line for each rule
 }
 
 func (l listed) rules() Rules { return Rules(l.text) }
@@ -69,7 +70,7 @@ func (t *Tools) listNFT(ctx context.Context, table string, names []string, visit
 	return slices.Concat(unlisted[1:], names[len(some):]), nil
 }
 
-// peekAt gives an empty line for each rule.
+// peekAt is for a chain that iptables has not listed.
 func (t *Tools) peekAt(table, name string) (listed, error) {
 	if exists, err := nftHoldsAny(t.Family, table, []string{name}); !exists {
 		return listed{missing: true}, err
@@ -80,7 +81,7 @@ func (t *Tools) peekAt(table, name string) (listed, error) {
 	}
 	defer conn.Close()
 	rules, err := t.nftRules(conn, table, name)
-	return listed{text: bytes.Repeat([]byte("\n"), len(rules))}, err
+	return listed{text: bytes.Repeat([]byte("\n"), len(rules)), unreadable: true}, err
 }
 
 // listing takes the output of iptables-save or of "-S", and visits some chains.

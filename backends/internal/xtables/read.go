@@ -46,14 +46,12 @@ func (t *Tools) exists(table, chain string, listed map[string]Rules) bool {
 
 // read also returns all chains of the table, or nil if it cannot be listed.
 func (t *Tools) read(ctx context.Context, claim Claim) (*Table, map[string]Rules, error) {
-	listing, err := t.save(ctx, claim.Table)
+	chains, err := t.allChains(ctx, claim.Table)
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot read the table %s: %w", claim.Table, err)
 	}
-	chains := parse(listing)
-	if len(chains) == 0 && strings.Contains(listing, "is incompatible") {
+	if chains == nil {
 		klog.Warningf("The %s table %s holds nft rules that iptables cannot list, so stale chains in it cannot be found; move those rules to a table of their own", t.Family, claim.Table)
-		chains = nil
 	}
 	table := newTable(claim)
 	for name, rules := range chains {
