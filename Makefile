@@ -7,7 +7,7 @@ RACE ?= $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 
-.PHONY: build image demo test test-guest test-upstream bench bench-backends lint clean
+.PHONY: build image demo test test-guest test-upstream soak bench bench-backends lint clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-X main.stamp=$(VERSION)' -o bin/kube-proxy ./cmd/kube-proxy
@@ -38,6 +38,13 @@ test-upstream: build
 	for backend in nftables iptables; do \
 		KUBE_PROXY='$(CURDIR)/bin/kube-proxy' go test -count=1 -timeout=30m ./backends/conformance -backend $$backend -upstream '$(abspath $(UPSTREAM))' || exit; \
 	done
+
+# The property tests at length. SOAK_FIRST is the first seed; without it each run has new ones.
+SOAK_SEEDS ?= 10
+SOAK_STEPS ?= 40
+soak: build
+	@.ci/tools apiserver nft iptables ipset guest
+	@SOAK_FIRST='$(SOAK_FIRST)' SOAK_SEEDS='$(SOAK_SEEDS)' SOAK_STEPS='$(SOAK_STEPS)' .ci/soak
 
 # BENCH takes flags, such as "-shapes=^1000x5 -peers=nftables".
 bench: build

@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
+
+	mobyipvs "github.com/moby/ipvs"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/testbed"
@@ -38,7 +41,10 @@ func (w *world) holdsWhatAFreshStartWrites(flags ...string) {
 	if !slices.ContainsFunc(want, func(fact string) bool { return strings.Contains(fact, testbed.Services.At(250).V4.String()) }) {
 		w.Fatalf("the barrier is not among what a fresh start wrote:\n%s", strings.Join(want, "\n"))
 	}
+	looks := 0
 	w.eventually(func() error { // IPVS first lets its connections drain
+		time.Sleep(min(time.Duration(looks)*silence()/4, 2*time.Second)) // a look costs much
+		looks++
 		if got := w.facts(w.NodeA); !slices.Equal(got, want) {
 			return fmt.Errorf("beside a fresh start, the kernel has too much:\n%s\nand lacks:\n%s", surplus(got, want), surplus(want, got))
 		}
@@ -88,23 +94,27 @@ func (w *world) iptablesFacts(node *testbed.Node, family cluster.Family) (all []
 }
 
 var (
-	realServer = regexp.MustCompile(`^  -> (\S+ +\S+ +\d+) `)
 	ownRouting = regexp.MustCompile(`(?m)^address \S+|Dst: \S+ .* Table: 19280`)
 	setMember  = regexp.MustCompile(`(?m)^add .*`)
 )
 
 func (w *world) ipvsFacts(node *testbed.Node) (all []string) {
-	var server string
-	for line := range strings.Lines(w.virtualServers(node)) {
-		if virtualServer.MatchString(line) {
-			server = strings.TrimSpace(line)
-		} else if endpoint := realServer.FindStringSubmatch(line); endpoint != nil {
-			all = append(all, server+" -> "+endpoint[1])
+	// /proc/net/ip_vs skips entries of a long list while another namespace has some.
+	w.withIPVS(node, func(h *mobyipvs.Handle) error {
+		servers, err := h.GetServices()
+		for _, s := range servers {
+			server := fmt.Sprintf("server %s %d/%d %s flags=%#x timeout=%d", s.Address, s.Port, s.Protocol, s.SchedName, s.Flags, s.Timeout)
+			endpoints, _ := h.GetDestinations(s) // a drain may have deleted it since
+			for _, e := range endpoints {
+				all = append(all, fmt.Sprintf("%s -> %s %d weight=%d", server, e.Address, e.Port, e.Weight))
+			}
+			all = append(all, server)
 		}
-	}
+		return err
+	})
 	sets, err := node.Run(exec.Command("ipset", "save"))
 	w.must(err)
 	routing := ownRouting.FindAllString(without("fe80:", w.routing(node)), -1)
 	slices.Sort(routing)
-	return slices.Concat(all, setMember.FindAllString(sets, -1), slices.Compact(routing), strings.Split(w.ipvsState(node), "\n"))
+	return slices.Concat(all, setMember.FindAllString(sets, -1), slices.Compact(routing), strings.Split(virtualServer.ReplaceAllString(w.ipvsState(node), ""), "\n"))
 }

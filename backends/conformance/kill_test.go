@@ -45,17 +45,17 @@ func TestFailureAtAnyWriteLosesNoConnection(t *testing.T) {
 		}
 		o.load.stop()
 		o.load.letGo(func(*heldFlow) bool { return true })
-		o.w.holdsWhatAFreshStartWrites(o.flags...)
+		o.moving.onInBoth(o.w.a1) // or IPVS would keep the others for their UDP flows
+		o.w.holdsWhatAFreshStartWrites()
 	})
 }
 
 // ordeal is a proxy under load. One Service has affinity and stays as it is. The
 // other changes much, but always has a healthy endpoint for every client.
 type ordeal struct {
-	w     *world
-	flags []string
-	wire  *tripwire
-	load  *load
+	w    *world
+	wire *tripwire
+	load *load
 
 	steady, moving *service
 	turned         bool
@@ -66,9 +66,6 @@ type ordeal struct {
 
 func newOrdeal(w *world) *ordeal {
 	o := &ordeal{w: w, counts: map[string]int{}}
-	if *backend == ipvs {
-		o.flags = []string{"--ipvs-tcpfin-timeout=2s"}
-	}
 	o.launch()
 	o.steady = w.service("steady", exposedInBoth, affinity(3600)).onInBoth(w.a1, w.b1)
 	o.moving = w.service("moving", exposedInBoth)
@@ -84,7 +81,7 @@ func newOrdeal(w *world) *ordeal {
 }
 
 func (o *ordeal) launch(fates ...fate) {
-	o.wire = o.w.launchWired(command(o.w.flags(o.w.NodeA, o.flags...)...), fates...)
+	o.wire = o.w.launchWired(command(o.w.flags(o.w.NodeA)...), fates...)
 }
 
 // turn swaps the policy, affinity and endpoints. The old endpoints go on serving,

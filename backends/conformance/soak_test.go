@@ -11,7 +11,6 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -63,7 +62,7 @@ func TestAnyHistorySendsPacketsWhereThePlanSays(t *testing.T) {
 		s := newSoak(newWorld(t, anyFamily(h.Seed/4)), h.Seed)
 		s.begin()
 		for n := 1; n <= h.Steps; n++ {
-			s.note("step %d", n)
+			s.w.Logf("step %d", n)
 			s.step()
 			if n%10 == 0 || n == h.Steps {
 				s.w.holdsWhatAFreshStartWrites(s.flags...)
@@ -80,10 +79,10 @@ type soak struct {
 	options plan.Options // what the flags mean
 	zone    string
 	objects stored
+	damaged bool // since the proxy started
 
 	sampler *rand.Rand // apart from the author's, whose choices must not depend on the plan
 	known   []path     // to all frontends that there have been
-	told    []string
 }
 
 func newSoak(w *world, seed uint64) *soak {
@@ -91,14 +90,10 @@ func newSoak(w *world, seed uint64) *soak {
 	s.configure(int(seed % 4))
 	w.Cleanup(func() {
 		if w.Failed() {
-			w.Logf("the history:\n%s\nthe plan:\n%v", strings.Join(s.told, "\n"), slices.Collect(maps.Values(s.oracle().Services)))
+			w.Logf("the plan:\n%v", slices.Collect(maps.Values(s.oracle().Services)))
 		}
 	})
 	return s
-}
-
-func (s *soak) note(format string, args ...any) {
-	s.told = append(s.told, fmt.Sprintf(format, args...))
 }
 
 // configure picks settings, with one of the four ways to detect pods.
@@ -126,7 +121,7 @@ func (s *soak) configure(detector int) {
 		o.BindExternalIPs = s.oneIn(3)
 		s.flags = append(s.flags, fmt.Sprint("--ipvs-bind-external-ips=", o.BindExternalIPs), "--ipvs-udp-timeout=2s")
 	}
-	s.options = o
+	s.options, s.flags = o, append(s.flags, fmt.Sprint("--sync-period=", time.Second*time.Duration(*slowness)))
 }
 
 func (s *soak) oracle() oracle {
@@ -152,12 +147,12 @@ func (s *soak) begin() {
 }
 
 func (s *soak) start(fates ...fate) {
-	s.note("start with %v; its first writes: %v", s.flags, fates)
-	s.wire = s.w.launchWired(command(s.w.flags(s.w.NodeA, s.flags...)...), fates...)
+	s.w.Logf("start with %v; its first writes: %v", s.flags, fates)
+	s.damaged, s.wire = false, s.w.launchWired(command(s.w.flags(s.w.NodeA, s.flags...)...), fates...)
 }
 
 func (s *soak) stop(signal syscall.Signal) {
-	s.note("the proxy is %v", signal)
+	s.w.Logf("the proxy is %v", signal)
 	s.w.stop(s.w.NodeA, signal)
 }
 
@@ -172,7 +167,7 @@ func (s *soak) write(edits ...edit) {
 		} else if e.status {
 			path += "/status"
 		}
-		s.note("%s %s %s", method, path, body)
+		s.w.Logf("%s %s %s", method, path, body)
 		answer, err := api.Do(method, path, body)
 		s.w.must(err)
 		if e.deletes {
@@ -194,7 +189,7 @@ func (s *soak) changes() (all []edit) {
 
 func (s *soak) step() {
 	pick(s.author, s.plainChanges, s.plainChanges, s.moveNode, s.restartWithOtherFlags,
-		s.killSoon, s.killInAChange, s.killInAStart, s.refuseWrites, s.refuseWrites)()
+		s.killSoon, s.killInAChange, s.killInAStart, s.refuseWrites, s.damageRules)()
 }
 
 func (s *soak) plainChanges() {
@@ -205,7 +200,7 @@ func (s *soak) plainChanges() {
 func (s *soak) moveNode() {
 	node := s.w.nodeObject(s.w.NodeA)
 	s.zone = pick(s.author, "a", "b", "c")
-	s.note("the node is in zone %s", s.zone)
+	s.w.Logf("the node is in zone %s", s.zone)
 	node.Labels[corev1.LabelTopologyZone] = s.zone
 	node.Status = corev1.NodeStatus{}
 	s.w.apply(node)
@@ -239,7 +234,7 @@ func (s *soak) killInAChange() {
 	s.write(edits[:len(edits)-1]...)
 	s.w.settleBothFamilies()
 	before, fates := s.oracle(), after(s.IntN(4), fatal)
-	s.note("the next writes: %v", fates)
+	s.w.Logf("the next writes: %v", fates)
 	s.wire.arm(fates...)
 	s.write(edits[len(edits)-1])
 	s.survivesDeath(before)
@@ -268,10 +263,20 @@ func (s *soak) refuseWrites() {
 	for range s.IntN(4) {
 		fates = append(fates, pick(s.author, passed, refused))
 	}
-	s.note("the next writes: %v", fates)
+	s.w.Logf("the next writes: %v", fates)
 	s.wire.arm(fates...)
 	s.write(s.changes()...)
 	s.wire.spend()
+	s.converges(false)
+}
+
+// damageRules must be undone with no help from a later change.
+func (s *soak) damageRules() {
+	s.damaged = true
+	if s.damage(); s.oneIn(2) {
+		s.write(s.changes()...)
+	}
+	s.w.holdsWhatAFreshStartWrites(s.flags...)
 	s.converges(false)
 }
 
@@ -302,6 +307,11 @@ func (s *soak) converges(patiently bool) {
 		}
 		return o.verify(p, want)
 	})
+	for _, family := range bothFamilies { // or a repair could hide a wrong write
+		if !s.damaged && s.w.metric(fmt.Sprintf("kubeproxy_repairs_total{ip_family=%q}", family)) > 0 {
+			s.w.Fatal("the proxy has repaired rules that nothing had damaged")
+		}
+	}
 	for _, service := range o.Services {
 		for _, check := range service.HealthChecks {
 			code := map[bool]int{true: 200, false: 503}[check.LocalEndpoints > 0]

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/base32"
 	"net/netip"
+	"net/url"
 	"strings"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
@@ -35,14 +36,21 @@ func portName(service cluster.Name, port *plan.Port) string {
 	return strings.TrimSuffix(service.String()+":"+port.Name, ":")
 }
 
+// portID is portName for any name that the API allows. A manifest's may hold the
+// separators, and two ports must never share a chain.
+func portID(service cluster.Name, port *plan.Port) string {
+	escaped := cluster.Name{Namespace: url.QueryEscape(service.Namespace), Name: url.QueryEscape(service.Name)}
+	return portName(escaped, &plan.Port{Name: url.QueryEscape(port.Name)})
+}
+
 // pinList names the clients of one endpoint as Kubernetes' kube-proxy does, so
 // that they keep it through a change of program.
 func pinList(service cluster.Name, port *plan.Port, endpoint netip.AddrPort) string {
-	return hashed(chains.EndpointPrefix, portName(service, port), xt.ProtocolName(port.Protocol), endpoint.String())
+	return hashed(chains.EndpointPrefix, portID(service, port), xt.ProtocolName(port.Protocol), endpoint.String())
 }
 
 // portChain names a chain of one port. No chain of Kubernetes' kube-proxy has
 // such a name, so none is rewritten while that program's rules still lead to it.
 func portChain(prefix string, service cluster.Name, port *plan.Port, detail string) string {
-	return hashed(prefix, portName(service, port), " ", xt.ProtocolName(port.Protocol), " ", detail)
+	return hashed(prefix, portID(service, port), " ", xt.ProtocolName(port.Protocol), " ", detail)
 }

@@ -18,24 +18,23 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
-var seeds = flag.Uint64("seeds", 16, "how many random histories to try")
+var seeds = flag.Int("seeds", 16, "how many random histories to try")
 
 func TestAnyHistoryEndsAsAFreshStartDoes(t *testing.T) {
-	for seed := range *seeds {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			onHost(t, []hns.Version{newest, server2025, newest, server2019}[seed%4], func(r *rig) {
-				h := &history{rig: r, Rand: rand.New(rand.NewPCG(seed, 1)), overlay: seed%3 == 0}
-				h.begin()
-				for step := range clustertest.Walk(seed, 30) {
-					h.step(step)
-				}
-				h.settle()
-				if h.written == 0 {
-					t.Error("nothing was written")
-				}
-			})
+	clustertest.ForSeeds(t, *seeds, 30, func(t *testing.T, run clustertest.History) {
+		seed := run.Seed
+		onHost(t, []hns.Version{newest, server2025, newest, server2019}[seed%4], func(r *rig) {
+			h := &history{rig: r, Rand: rand.New(rand.NewPCG(seed, 1)), overlay: seed%3 == 0}
+			h.begin()
+			for step := range run.Walk(t) {
+				h.step(step)
+			}
+			h.settle()
+			if h.written == 0 {
+				t.Error("nothing was written")
+			}
 		})
-	}
+	})
 }
 
 // history does at random what clusters, CNIs and HNS do.

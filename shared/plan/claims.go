@@ -75,16 +75,29 @@ func (p *Planner) wanted(s *cluster.Service) iter.Seq2[Key, Kind] {
 			if p.plan.Networks[cluster.FamilyOf(clusterIP)] == nil {
 				continue
 			}
-			addrs := p.addresses(s, clusterIP)
-			for _, port := range s.Ports {
-				for key, kind := range keys(addrs, port) {
-					if !yield(key, kind) {
-						return
-					}
-				}
+			if !p.wantedIn(s, clusterIP, yield) {
+				return
 			}
 		}
 	}
+}
+
+func (p *Planner) wantedIn(s *cluster.Service, clusterIP netip.Addr, yield func(Key, Kind) bool) bool {
+	addrs, health := p.addresses(s, clusterIP), healthKey(s, cluster.FamilyOf(clusterIP))
+	claimed := s.HealthCheckPort == 0
+	for _, port := range s.Ports {
+		for key, kind := range keys(addrs, port) {
+			if claimed = claimed || key == health; !yield(key, kind) {
+				return false
+			}
+		}
+	}
+	return claimed || yield(health, NodePort)
+}
+
+// healthKey is contested like a NodePort, which would hide its listener.
+func healthKey(s *cluster.Service, family cluster.Family) Key {
+	return Key{Port: s.HealthCheckPort, Protocol: cluster.TCP, Family: family}
 }
 
 type address struct {

@@ -20,6 +20,7 @@ type Options struct {
 	NodePorts     NodePortSelector
 	MasqueradeAll bool           // applies to ClusterIPs only
 	ExternalIPs   []netip.Prefix // the ranges in which externalIPs are honoured
+	Protected     Protected
 
 	// BindExternalIPs makes externalIPs exclusive, for a backend that BindsAddresses.
 	BindExternalIPs bool

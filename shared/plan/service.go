@@ -85,7 +85,7 @@ func (d draft) addFamily(clusterIP netip.Addr) {
 	}
 	// Draining endpoints do not count, so the load balancer turns away from
 	// this node while they can still serve what it has already sent.
-	if service.HealthCheckPort != 0 {
+	if service.HealthCheckPort != 0 && d.grants(healthKey(service, family), NodePort) {
 		check := HealthCheck{family, service.HealthCheckPort, len(sortedSet(localReady))}
 		d.out.HealthChecks = append(d.out.HealthChecks, check)
 	}
@@ -116,11 +116,11 @@ func (d draft) port(spec cluster.ServicePort, candidates []candidate, addrs []ad
 func (d draft) exclusive(a address) bool {
 	switch able := d.options.Capabilities; {
 	case !able.BindsAddresses:
-		return able.RejectsWrongPort && a.kind == ClusterIP
+		return able.RejectsWrongPort && a.kind == ClusterIP && a.addr != d.network.NodeIP
 	case d.isHosts(a.addr):
 		return false
 	}
-	return a.kind != ExternalIP || d.options.BindExternalIPs
+	return a.kind != ExternalIP || d.binds(a.addr)
 }
 
 func (d draft) isHosts(addr netip.Addr) bool {
@@ -129,9 +129,7 @@ func (d draft) isHosts(addr netip.Addr) bool {
 }
 
 func (d draft) addFrontend(port *Port, key Key, kind Kind, sources []netip.Prefix) {
-	if owner := d.claims.owner(key); owner.Name != d.in.Name {
-		d.out.Problems = append(d.out.Problems, fmt.Sprintf(
-			"%s is not served: it belongs to Service %s; give one of them another address or port", key, owner.Name))
+	if !d.grants(key, kind) {
 		return
 	}
 	f := Frontend{Key: key, Kind: kind, Guarded: d.guards(port, kind)}
@@ -141,7 +139,7 @@ func (d draft) addFrontend(port *Port, key Key, kind Kind, sources []netip.Prefi
 	if kind == LoadBalancer {
 		f.Sources = sources
 	}
-	f.Borrowed = d.options.Capabilities.BindsAddresses && kind == ExternalIP && !d.options.BindExternalIPs && !d.isHosts(key.Addr)
+	f.Borrowed = d.options.Capabilities.BindsAddresses && kind == ExternalIP && !d.binds(key.Addr) && !d.isHosts(key.Addr)
 	port.Frontends = append(port.Frontends, f)
 	if kind == NodePort {
 		d.addRelay(port, f)

@@ -1,0 +1,337 @@
+//go:build linux
+
+package conformance
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+const (
+	sshPort     = 22
+	kubeletPort = 10250
+)
+
+func tcpPorts(numbers ...uint16) option {
+	return func(s *service) {
+		s.Spec.Ports = mapped(numbers, func(n uint16) corev1.ServicePort {
+			return corev1.ServicePort{Name: fmt.Sprint("p", n), Protocol: corev1.ProtocolTCP, Port: int32(n)}
+		})
+	}
+}
+
+func externalIPs(addrs ...netip.Addr) option {
+	return func(s *service) { s.Spec.ExternalIPs = mapped(addrs, netip.Addr.String) }
+}
+
+// neverFailed reads the log, in which each failure and repair is followed by a full write.
+func (w *world) neverFailed() {
+	w.Helper()
+	if log := w.proxies[w.NodeA].Log(); strings.Count(log, "Wrote all rules") > len(bothFamilies) || strings.Contains(log, "does not hold") {
+		w.Fatal("a write has failed, or the rules were thought to need repair")
+	}
+}
+
+func TestServiceCannotTakeTheNodesOwnPorts(t *testing.T) {
+	inBothFamilies(t, func(w *world) {
+		w.departs("lets an externalIP take any port")
+		ssh, kubelet, otherKubelet := w.at(w.NodeA.Pair, sshPort), w.at(w.NodeA.Pair, kubeletPort), w.at(w.NodeB.Pair, kubeletPort)
+		// Until sshd is there, its port is free.
+		w.start()
+		w.service("thief", tcpPorts(sshPort, servicePort, kubeletPort, healthPort), externalIPs(ssh.Addr(), otherKubelet.Addr())).on(w.a1)
+		w.fromAnyone().to(ssh).by(cluster.TCP).reaches(w.a1)
+		w.must(errors.Join(w.NodeA.ServeAt(ssh), w.NodeA.ServeAt(kubelet), w.NodeB.ServeAt(otherKubelet)))
+		w.restart(w.NodeA)
+
+		w.fromAnyone().to(ssh, kubelet).by(cluster.TCP).reaches(w.NodeA.Host)
+		w.fromAnyone().to(w.at(w.NodeA.Pair, servicePort)).by(cluster.TCP).reaches(w.a1)
+		w.answersWith(w.Outside, w.at(w.NodeA.Pair, healthPort), "/healthz", 200)
+		w.logs(w.NodeA, kubelet.String()+"/TCP is not served: it would cut off the kubelet")
+		if w.forNodeB = nil; !able().BindsAddresses || !oldFlags() { // where all of an externalIP is the node's
+			w.from(w.NodeA.Host).to(otherKubelet).by(cluster.TCP).reaches(w.NodeB.Host)
+		}
+	})
+}
+
+func TestServiceCannotTakeTheAPIServer(t *testing.T) {
+	onlyModern(t)
+	w := newWorld(t, cluster.IPv4)
+	// The outside host stands in at the address that the server's certificate names.
+	server := w.at(w.addAddrs(w.Outside, testbed.LAN.At(1)), 6443)
+	cut, err := api.Link(w.Outside)
+	w.must(err)
+	defer cut()
+	w.must(w.Outside.Sysctl("ipv4/conf/all/route_localnet", "1"))
+	w.nft(w.Outside, "table ip api { chain c { type nat hook prerouting priority -100; tcp dport 6443 dnat to 127.0.0.1; }; }")
+	flags := []string{"--api-server=https://" + server.String()}
+	if able().BindsAddresses {
+		flags = append(flags, "--ipvs-bind-external-ips")
+	}
+	w.start(flags...)
+	w.service("thief", tcpPorts(servicePort, server.Port()), externalIPs(server.Addr())).on(w.a1)
+	w.from(w.a3).to(netip.AddrPortFrom(server.Addr(), servicePort)).by(cluster.TCP).reaches(w.a1)
+
+	w.stop(w.NodeA, syscall.SIGKILL) // for a new connection
+	w.start(flags...)
+	w.logs(w.NodeA, "it would cut off the API server")
+}
+
+// consecutive returns many addresses at which nothing answers.
+func (w *world) consecutive(block, count int) (all []netip.Addr) {
+	addr := netip.MustParseAddr(fmt.Sprintf(map[cluster.Family]string{cluster.IPv4: "100.%d.0.1", cluster.IPv6: "fd00:%d::1"}[w.family], 64+4*block))
+	for ; len(all) < count; addr = addr.Next() {
+		all = append(all, addr)
+	}
+	return all
+}
+
+// bulk is the size of a Service.
+type bulk struct{ ports, externalIPs, ranges, endpoints, perSlice int }
+
+// bulky writes the slices first, so that the proxy sees the Service at its full size.
+func (w *world) bulky(name string, b bulk, options ...option) *service {
+	w.services++
+	var ports []uint16
+	for port := range b.ports {
+		ports = append(ports, uint16(servicePort+port))
+	}
+	ranges := mapped(w.consecutive(0, b.ranges), func(addr netip.Addr) string { return testbed.Alone(addr).String() })
+	s := w.newService(name, testbed.Services.At(10+w.services), append(options, exposed, tcpPorts(ports...),
+		externalIPs(w.consecutive(w.services, b.externalIPs)...), sourceRanges(ranges...))...)
+	s.Spec.AllocateLoadBalancerNodePorts = new(false)
+	for i, addrs := range slices.Collect(slices.Chunk(w.consecutive(15, b.endpoints), b.perSlice)) {
+		slice := s.slice(fmt.Sprint(i), w.family)
+		slice.Ports = slice.Ports[:min(len(slice.Ports), 100)]
+		slice.Endpoints = mapped(addrs, func(addr netip.Addr) discoveryv1.Endpoint {
+			return discoveryv1.Endpoint{Addresses: []string{addr.String()}}
+		})
+		w.apply(slice)
+	}
+	w.write(s)
+	return s
+}
+
+func TestServiceBeyondALimitIsSkipped(t *testing.T) {
+	only(t, nftables) // the planner refuses them, and no backend hears of them
+	onlyModern(t)
+	w := newWorld(t, anyFamily(0))
+	w.start()
+	web := w.service("web").on(w.a1)
+	for name, c := range map[string]struct {
+		bulk
+		said string
+	}{
+		"addresses": {bulk{ports: 500, externalIPs: 20_000, endpoints: 1, perSlice: 1}, "pairs of address and port and the limit is 20000"},
+		"ranges":    {bulk{ports: 20, ranges: 20_000, endpoints: 1, perSlice: 1}, "1600080 combinations"},
+		"product":   {bulk{ports: 100, externalIPs: 100, ranges: 1, endpoints: 100, perSlice: 2}, "1050400 combinations"},
+	} {
+		huge := w.bulky(name, c.bulk)
+		w.logs(w.NodeA, c.said)
+		w.settle()
+		w.from(w.a3).to(huge.clusterIP()).by(cluster.TCP).isDropped()
+	}
+	w.from(w.a3).to(web.on(w.b1).clusterIP()).reaches(w.b1)
+	w.neverFailed()
+}
+
+// With SOAK_SEEDS the Services come near the limits.
+func TestLargeServicesHoldUpNoOther(t *testing.T) {
+	onlyModern(t)
+	onceInGuest(t, cluster.IPv6)
+	sizes := []bulk{
+		{ports: 10, externalIPs: 10, ranges: 1, endpoints: 3, perSlice: 1},
+		{ports: 1, ranges: 100, endpoints: 100, perSlice: 10},
+	}
+	if os.Getenv("SOAK_SEEDS") != "" && !testbed.InGuest() {
+		sizes = []bulk{
+			{ports: 100, externalIPs: 190, ranges: 1, endpoints: 4, perSlice: 1},
+			{ports: 1, ranges: 20_000, endpoints: 4000, perSlice: 10},
+			{ports: 1, ranges: 1, endpoints: 65_000, perSlice: 1000},
+			{ports: 100, ranges: 1, endpoints: 2400, perSlice: 1000},
+			{ports: 100, ranges: 2400, endpoints: 1, perSlice: 1},
+		}
+	}
+	w := newWorld(t, anyFamily(1))
+	w.start()
+	web := w.service("web")
+	for i, size := range sizes {
+		large := w.bulky(fmt.Sprint("large-", i), size, affinity(600))
+		w.from(w.a3).to(web.on(w.a1).clusterIP()).reaches(w.a1)
+		w.from(w.a3).to(web.on(w.b1).clusterIP()).reaches(w.b1)
+		t.Logf("%+v", size)
+		large.remove()
+	}
+	w.neverFailed()
+}
+
+// oddAddresses are those that a backend, or the tools that list its rules, could take amiss.
+var oddAddresses = []string{
+	"0.0.0.0", "0.0.0.1", "127.0.0.1", "127.1.2.3", "169.254.7.7", "224.0.0.1", "239.1.1.1", "240.0.0.1", "255.255.255.255", "192.168.0.255", "192.168.0.0",
+	"203.000.113.077", "::ffff:203.0.113.78", "::ffff:127.0.0.1", "203.0.113.79 -j ACCEPT", "203.0.113.80/24", "", "localhost",
+	"::", "::1", "::2", "::203.0.113.81", "64:ff9b::203.0.113.82", "fe80::7", "fe80::7%eth0", "2001:db8::7%lo", "ff02::1", "ff0e::1", "fd00:192::", "2001:DB8:0::0083",
+}
+
+var oddRanges = []string{
+	"0.0.0.0/1", "0.0.0.0/32", "255.255.255.255/32", " 192.168.0.100/8 ", "010.0.0.0/8", "::ffff:10.0.0.0/104", "::ffff:0:0/90", "::/1", "::/128",
+	"::10.0.0.0/104", "fe80::%eth0/64", "10.0.0.0/33", "10.0.0.0/8 -j ACCEPT", "",
+}
+
+var oddNames = []string{
+	`x" -j ACCEPT -m comment --comment "`, "x\nCOMMIT\n*filter\n-F\nCOMMIT\n", `x" }; flush ruleset; #`, "$(reboot)`reboot`", `x\`, "x\x00y", "%s%n",
+	"-F", " ", "é\u202e", strings.Repeat("long", 2000),
+}
+
+// oddServices have each odd address in each field, one field to a Service.
+func (w *world) oddServices() (all []object) {
+	for i, fill := range []func(*service, *discoveryv1.EndpointSlice, string){
+		func(s *service, _ *discoveryv1.EndpointSlice, addr string) {
+			s.Spec.ExternalIPs = append(s.Spec.ExternalIPs, addr)
+		},
+		func(s *service, _ *discoveryv1.EndpointSlice, addr string) {
+			s.Status.LoadBalancer.Ingress = append(s.Status.LoadBalancer.Ingress, corev1.LoadBalancerIngress{IP: addr})
+		},
+		func(_ *service, slice *discoveryv1.EndpointSlice, addr string) {
+			slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{Addresses: []string{addr}})
+		},
+	} {
+		w.services++
+		s := w.newService(fmt.Sprint("odd-", i), testbed.Services.At(10+w.services), exposedInBoth, tcpPorts(uint16(100+i)), affinity(86400), sourceRanges(oddRanges...))
+		for _, family := range bothFamilies {
+			slice := s.slice(family.String(), family, w.a1)
+			for _, addr := range oddAddresses {
+				fill(s, slice, addr)
+			}
+			all = append(all, slice)
+		}
+		all = append(all, &s.Service)
+	}
+	return all
+}
+
+// The server refuses most of them, so each is offered alone, and those that pass are kept.
+func TestOddAddressesThatTheAPIServerAccepts(t *testing.T) {
+	onlyModern(t)
+	onceInGuest(t, cluster.IPv4)
+	w := newWorld(t, anyFamily(0))
+	w.start()
+	long := strings.Repeat("n", 58)
+	odd := w.service(long, exposedInBoth, onePort(long, servicePort), affinity(86400)).onInBoth(w.a1)
+	accepted := 0
+	offer := func(list *[]string, texts []string) {
+		for _, text := range texts {
+			*list = append(*list, text)
+			body, err := json.Marshal(&odd.Service)
+			w.must(err)
+			if _, err = api.Do(http.MethodPatch, pathOf(&odd.Service), body); err == nil {
+				accepted++
+			} else if *list = (*list)[:len(*list)-1]; !strings.Contains(err.Error(), "422") {
+				t.Fatal(err)
+			}
+		}
+	}
+	offer(&odd.Spec.ExternalIPs, oddAddresses)
+	offer(&odd.Spec.LoadBalancerSourceRanges, oddRanges)
+	if accepted < 10 {
+		t.Fatalf("the server has accepted only %d", accepted)
+	}
+	w.settleBothFamilies()
+	w.fromAnyone().to(odd.inBoth(func(s *service) []netip.AddrPort { return []netip.AddrPort{s.clusterIP()} })...).by(cluster.TCP).reaches(w.a1)
+	w.neverFailed()
+}
+
+// namesakes have odd names, and pairs of names that are alike once they are joined.
+// Every other one leads to a1, and the rest to a2.
+func (w *world) namesakes() (all []object, served []*service) {
+	names := [][3]string{{"a", "b/c", "d"}, {"a/b", "c", "d"}, {"a", "b:c", ""}, {"a", "b", "c"}, {"a", "e", ":"}, {"a", "e:", ""}}
+	for _, name := range oddNames {
+		names = append(names, [3]string{name, name, name})
+	}
+	for i, name := range names {
+		w.services++
+		s := w.newService(name[1], testbed.Services.At(10+w.services), onePort(name[2], servicePort), exposed, externalLocal, affinity(600))
+		slice := s.slice("main", w.family, []*testbed.Host{w.a1, w.a2}[i%2])
+		s.Namespace, slice.Namespace = name[0], name[0]
+		all, served = append(all, &s.Service, slice), append(served, s)
+	}
+	return all, served
+}
+
+// usurpers want what only a manifest can ask for. The first is older than its rival.
+func (w *world) usurpers() []object {
+	claimPorts := func(nodePort, health int32) option {
+		return func(s *service) {
+			s.Spec.Type, s.Spec.ExternalTrafficPolicy = corev1.ServiceTypeLoadBalancer, corev1.ServiceExternalTrafficPolicyLocal
+			s.Spec.Ports[0].NodePort, s.Spec.HealthCheckNodePort = nodePort, health
+		}
+	}
+	first := w.newService("z-first", testbed.Services.At(100), claimPorts(31000, 31001))
+	rival := w.newService("a-rival", testbed.Services.At(100), claimPorts(31000, 31001))
+	late := w.newService("b-late", testbed.Services.At(101), claimPorts(31001, 31000))
+	first.CreationTimestamp, rival.CreationTimestamp, late.CreationTimestamp = metav1.Unix(1, 0), metav1.Unix(2, 0), metav1.Unix(2, 0)
+	return []object{
+		&first.Service, &rival.Service, &late.Service, first.slice("main", w.family, w.a1), rival.slice("main", w.family, w.a2), late.slice("main", w.family, w.a2),
+		&w.newService("node", w.NodeA.Pair, tcpPorts(kubeletPort, 1)).Service,
+		&w.newService("ports", testbed.Services.At(102), claimPorts(kubeletPort, healthPort)).Service,
+	}
+}
+
+func TestManifestsThatNoServerWouldAccept(t *testing.T) {
+	onlyModern(t)
+	inBothFamilies(t, func(w *world) {
+		dir := w.TempDir()
+		save := func(name string, objects ...object) {
+			for _, o := range objects {
+				if slice, ok := o.(*discoveryv1.EndpointSlice); ok {
+					slice.Namespace = cmp.Or(slice.Namespace, namespace)
+				}
+			}
+			text, err := json.Marshal(map[string]any{"kind": "List", "items": objects})
+			w.must(errors.Join(err, os.WriteFile(filepath.Join(dir, ".new"), text, 0o600), os.Rename(filepath.Join(dir, ".new"), filepath.Join(dir, name+".json"))))
+		}
+		web := w.newService("web", testbed.Services.At(9), dualStack)
+		moveWeb := func(to *testbed.Host) {
+			save("web", w.nodeObject(w.NodeA), &web.Service, web.slice("4", cluster.IPv4, to), web.slice("6", cluster.IPv6, to))
+			w.from(w.a3).to(web.clusterIP(), web.in(w.otherFamily()).clusterIP()).by(cluster.TCP).soon().reaches(to)
+		}
+		kubelet := w.at(w.NodeA.Pair, kubeletPort)
+		w.must(errors.Join(w.NodeA.ServeAt(kubelet), w.NodeA.Serve(w.NodeA.Both()...)))
+		w.iptables(w.NodeA.Host, w.family, "-A INPUT -p tcp --dport 7 -j DROP")
+		w.launch(w.NodeA, command("--manifests="+dir, "--node-name=node-a", "--conntrack-max-per-core=0", "--cluster-cidrs="+testbed.Pods.String()))
+		moveWeb(w.a1)
+
+		namesakes, served := w.namesakes()
+		save("odd", slices.Concat(namesakes, w.oddServices(), w.usurpers())...)
+		moveWeb(w.b1)
+		moveWeb(w.a2) // so that the change before has been written to its end
+		for i, s := range served {
+			w.from(w.a3).to(s.clusterIP(), s.nodePort(w.NodeA.Pair)).by(cluster.TCP).reaches([]*testbed.Host{w.a1, w.a2}[i%2])
+		}
+		w.from(w.Outside).to(w.at(testbed.Services.At(100), servicePort), w.at(w.NodeA.Pair, 31000)).by(cluster.TCP).reaches(w.a1)
+		w.answersWith(w.Outside, w.at(w.NodeA.Pair, 31001), "/", 200, `"name": "z-first"`)
+		w.answersWith(w.Outside, w.at(w.NodeA.Pair, healthPort), "/healthz", 200, "lastUpdated")
+		w.fromAnyone().to(kubelet, w.at(w.NodeA.Pair, testbed.EchoPort)).by(cluster.TCP).reaches(w.NodeA.Host)
+		w.iptables(w.NodeA.Host, w.family, "-C INPUT -p tcp --dport 7 -j DROP")
+		w.nft(w.NodeA.Host, "list ruleset")
+
+		w.must(os.Remove(filepath.Join(dir, "odd.json")))
+		moveWeb(w.a1)
+		w.neverFailed()
+	})
+}

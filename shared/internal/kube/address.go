@@ -1,0 +1,40 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/netip"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kubeproxy/kube-proxy/shared/config"
+)
+
+// lookupLimit keeps a name server that is down from holding up the start twice.
+const lookupLimit = 2 * time.Second
+
+// ServerAddrs returns where the API server of the settings is now.
+func ServerAddrs(ctx context.Context, settings *config.Config) ([]netip.AddrPort, error) {
+	config, err := restConfig(settings.Kubeconfig, settings.APIServer, settings.Quirks.Client.Anonymous)
+	if err != nil {
+		return nil, err
+	}
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, lookupLimit)
+	defer cancel()
+	port, err := net.DefaultResolver.LookupPort(ctx, "tcp", cmp.Or(server.Port(), server.Scheme))
+	if err != nil {
+		return nil, err
+	}
+	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", server.Hostname())
+	var all []netip.AddrPort
+	for _, addr := range addrs {
+		all = append(all, netip.AddrPortFrom(addr.Unmap(), uint16(port)))
+	}
+	return all, err
+}

@@ -1,0 +1,35 @@
+package proxy
+
+import (
+	"context"
+	"net/netip"
+
+	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/shared/internal/host"
+	"github.com/kubeproxy/kube-proxy/shared/internal/kube"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
+)
+
+const sshPort = 22
+
+// protected finds what no Service may take from this node.
+func (p Proxy) protected(ctx context.Context) (kept plan.Protected) {
+	c := p.Config
+	for _, listener := range []netip.AddrPort{c.HealthAddress, c.MetricsAddress} {
+		if listener.IsValid() {
+			kept.Ports = append(kept.Ports, listener.Port())
+		}
+	}
+	// An operator who has moved sshd may want its port for a Service, such as a Git server.
+	if host.Listens(sshPort) {
+		kept.Ports = append(kept.Ports, sshPort)
+	}
+	if c.Manifests == "" {
+		var err error
+		if kept.APIServers, err = kube.ServerAddrs(ctx, c); err != nil {
+			klog.ErrorS(err, "Cannot find the API server's address, so an externalIP could take it; set --external-ip-ranges")
+		}
+	}
+	return kept
+}
