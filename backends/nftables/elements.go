@@ -78,12 +78,14 @@ func (e *edit) apply(changes []plan.Change) {
 			}
 		}
 		e.shareAddrs(c.New, +1)
+		e.guard(c.New, +1)
 	}
 	for key, gone := range old {
 		e.setFrontend(key, gone, entry{})
 	}
 	for _, c := range changes {
 		e.shareAddrs(c.Old, -1)
+		e.guard(c.Old, -1)
 	}
 }
 
@@ -91,7 +93,6 @@ func (e *edit) shareAddrs(s *plan.Service, change int) {
 	if s != nil {
 		e.share(hairpinSet, s.Hairpin, change)
 		e.share(exclusiveSet, s.Exclusive, change)
-		e.guard(s, int32(change))
 	}
 }
 

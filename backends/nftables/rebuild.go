@@ -41,8 +41,8 @@ func (t *table) rebuild(p *plan.Plan) error {
 // isShortage is true of a refusal that says nothing about the table, and passes.
 func isShortage(err error) bool { return errors.Is(err, unix.ENOMEM) || errors.Is(err, unix.ENOBUFS) }
 
-// build returns the transaction that writes p into an empty table.
-func (t *table) build(p *plan.Plan, suffix string) *transaction {
+// build returns the edit that writes p into an empty table, but for guardAll.
+func (t *table) build(p *plan.Plan, suffix string) *edit {
 	w := t.words
 	w.suffix = suffix
 	expected := 0
@@ -55,7 +55,7 @@ func (t *table) build(p *plan.Plan, suffix string) *transaction {
 	for _, service := range p.Services {
 		e.addService(service)
 	}
-	return e.transaction()
+	return e
 }
 
 // switchOver writes the new rules beside the old, under other names, points the
@@ -65,22 +65,42 @@ func (t *table) build(p *plan.Plan, suffix string) *transaction {
 // finds their maps empty, leaves untranslated, and is refused. Nor can one
 // exceed net.core.wmem_max in a user namespace.
 func (t *table) switchOver(p *plan.Plan, old inventory) error {
-	tx := t.build(p, old.freeSuffix())
+	e := t.build(p, old.freeSuffix())
+	// With no old rules there is no connection to guard yet, and Services should
+	// not wait for that set, which is a sixth of the work.
+	isFirst := !slices.ContainsFunc(old, func(o object) bool { return !o.hooked })
+	if !isFirst {
+		e.guardAll(p)
+	}
+	tx := e.transaction()
 	prepare, activate := t.batch(), t.batch()
 	prepare.addTable()
 	tx.prepare(prepare)
 	old.only(t.isMisplaced).remove(activate)
 	tx.activate(activate)
 
-	err := t.conn.commitInParts(prepare)
-	if err == nil {
-		err = t.conn.commit(activate)
-	}
-	if err != nil {
+	if err := t.commitInTurn(prepare, activate); err != nil {
 		return cmp.Or(err, t.sweep(t.addedSince(old)))
+	}
+	if isFirst {
+		return t.addGuards(p)
 	}
 	pins := t.held.pinSets()
 	return t.sweep(old.only(func(o object) bool { return !o.hooked && (o.isChain || !slices.Contains(pins, o.name)) }))
+}
+
+func (t *table) addGuards(p *plan.Plan) error {
+	tx, prepare, activate := newEdit(t.held).guardAll(p).transaction(), t.batch(), t.batch()
+	tx.prepare(prepare)
+	tx.activate(activate)
+	return t.commitInTurn(prepare, activate)
+}
+
+func (t *table) commitInTurn(prepare, activate *batch) error {
+	if err := t.conn.commitInParts(prepare); err != nil {
+		return err
+	}
+	return t.conn.commit(activate)
 }
 
 // isMisplaced is true for a base chain that is not wanted, or not where it is, as
@@ -95,7 +115,7 @@ func (t *table) recreate(p *plan.Plan) error {
 	b := t.batch()
 	b.deleteTable()
 	b.addTable()
-	return t.conn.commit(t.build(p, "").appendTo(b))
+	return t.conn.commit(t.build(p, "").guardAll(p).transaction().appendTo(b))
 }
 
 func (t *table) addedSince(old inventory) inventory {

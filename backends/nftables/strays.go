@@ -40,6 +40,9 @@ func guardedElement(endpoint netip.AddrPort) element {
 
 // guard counts the users of a Service's guarded endpoints, as share does for addresses.
 func (e *edit) guard(s *plan.Service, change int32) {
+	if s == nil {
+		return
+	}
 	for i := range s.Ports {
 		if s.Ports[i].Family != e.family {
 			continue
@@ -58,6 +61,13 @@ func (e *edit) guard(s *plan.Service, change int32) {
 			}
 		}
 	}
+}
+
+func (e *edit) guardAll(p *plan.Plan) *edit {
+	for _, s := range p.Services {
+		e.guard(s, +1)
+	}
+	return e
 }
 
 func (c *contents) guardedElements(s *plan.Service) (all []element) {
