@@ -7,15 +7,41 @@ RACE ?= $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 
-.PHONY: build image demo test test-guest test-upstream soak bench bench-backends lint clean
+.PHONY: FORCE build image image-lock push demo test test-guest test-upstream soak bench bench-backends lint clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-X main.stamp=$(VERSION)' -o bin/kube-proxy ./cmd/kube-proxy
 	@bin/kube-proxy install-links bin
 
-image:
-	GOOS=windows GOARCH=amd64 CGO_ENABLED=0 go build -trimpath -ldflags '-s -X main.stamp=$(VERSION)' -o dist/kube-proxy.exe ./cmd/kube-proxy
-	go run ./images -windows dist/kube-proxy.exe -o dist/kube-proxy.oci.tar
+# For a folder named OS-ARCH. Go knows what is out of date, so it is always asked.
+CROSS_BUILD = GOOS=$(word 1,$(subst -, ,$(notdir $(@D)))) GOARCH=$(word 2,$(subst -, ,$(notdir $(@D)))) CGO_ENABLED=0 go build -trimpath -o $@
+
+dist/build/%/kube-proxy: FORCE
+	$(CROSS_BUILD) -ldflags '-s -X main.stamp=$(VERSION)' ./cmd/kube-proxy
+
+dist/build/%/kube-proxy.exe: FORCE
+	$(CROSS_BUILD) -ldflags '-s -X main.stamp=$(VERSION)' ./cmd/kube-proxy
+
+dist/build/%/go-runner: FORCE
+	$(CROSS_BUILD) -ldflags -s k8s.io/component-base/logs/kube-log-runner
+
+FORCE:
+
+LINUX = dist/build/linux-amd64 dist/build/linux-arm64
+ARCHIVE = dist/kube-proxy.oci.tar
+
+# IMAGE_FLAGS takes flags, such as "-mirror URL".
+image: $(LINUX:=/kube-proxy) $(LINUX:=/go-runner) dist/build/windows-amd64/kube-proxy.exe
+	@cp dist/build/windows-amd64/kube-proxy.exe dist/
+	go run ./images $(LINUX:%=-linux %/kube-proxy) $(LINUX:%=-log-runner %/go-runner) -windows dist/kube-proxy.exe \
+		-o dist/kube-proxy.oci.tar -nftables-only dist/kube-proxy-nftables.oci.tar $(IMAGE_FLAGS)
+
+image-lock:
+	go run ./images $(IMAGE_FLAGS) lock
+
+# IMAGE is REGISTRY/REPOSITORY:TAG.
+push:
+	go run ./images push '$(ARCHIVE)' '$(IMAGE)'
 
 demo: build
 	@CGO_ENABLED=0 go build -o .tools/demo ./shared/testbed/demo
