@@ -21,13 +21,17 @@ func (w *world) pinOf(client *testbed.Host, to netip.AddrPort, protocol cluster.
 
 func (w *world) pinOn(p path, asks int) (server string) {
 	w.Helper()
+	var all []testbed.Answer
 	for range asks {
 		answer, err := p.ask()
 		w.must(wrap(err, p.String()))
 		if server != "" && answer.Server != server {
 			w.Fatalf("%s: answered by %s and then by %s", p, server, answer.Server)
 		}
-		server = answer.Server
+		server, all = answer.Server, append(all, answer)
+	}
+	if asks > 2 { // a crowd is too many questions
+		w.isExplained(sighting{path: p, answers: all})
 	}
 	return server
 }

@@ -121,6 +121,11 @@ func (t traffic) fails(want error, patience time.Duration) {
 		}
 		return nil
 	})
+	for _, p := range t.paths() {
+		if !t.w.isExplained(sighting{path: p, failure: want}) {
+			break
+		}
+	}
 }
 
 func unexpected(want error, answer testbed.Answer, err error) error {
@@ -154,6 +159,11 @@ func (t traffic) reaches(servers ...*testbed.Host) answers {
 		got.of[p] = seen
 		return err
 	})
+	for p, seen := range got.of {
+		if !t.w.isExplained(sighting{path: p, answers: seen, servers: servers}) {
+			break
+		}
+	}
 	return got
 }
 

@@ -26,6 +26,7 @@ func (w *world) nft(h *testbed.Host, script string) string {
 	w.Helper()
 	path, err := testbed.Tool("nft")
 	testbed.Require(w, err)
+	w.witnesses.added(script)
 	out, err := h.Run(exec.Command(path, script))
 	w.must(err)
 	return out
@@ -38,6 +39,7 @@ func (w *world) ip() string {
 
 func (w *world) iptables(h *testbed.Host, family cluster.Family, args string) {
 	w.Helper()
+	w.witnesses.added(args)
 	_, err := h.IPTables(*variant, family, "", strings.Fields(args)...)
 	w.must(err)
 }
@@ -45,6 +47,7 @@ func (w *world) iptables(h *testbed.Host, family cluster.Family, args string) {
 // restore adds rules to node-a.
 func (w *world) restore(family cluster.Family, rules string) {
 	w.Helper()
+	w.witnesses.added(rules)
 	path := filepath.Join(w.TempDir(), "rules")
 	w.must(os.WriteFile(path, []byte(rules), 0o600))
 	_, err := w.NodeA.IPTables(*variant, family, "-restore", "--noflush", path)

@@ -25,11 +25,12 @@ type world struct {
 	family             cluster.Family
 	a1, a2, a3, b1, b2 *testbed.Host
 
-	proxies  map[*testbed.Node]*testbed.Process
-	links    map[*testbed.Node]func()
-	forNodeB *exec.Cmd // not yet started
-	services int
-	barriers int
+	proxies   map[*testbed.Node]*testbed.Process
+	links     map[*testbed.Node]func()
+	forNodeB  *exec.Cmd // not yet started
+	witnesses *witnesses
+	services  int
+	barriers  int
 }
 
 var bothFamilies = []cluster.Family{cluster.IPv4, cluster.IPv6}
@@ -45,6 +46,7 @@ func newWorld(t *testing.T, family cluster.Family) *world {
 		t.Skip("left for the run of", family)
 	}
 	w := &world{T: t, family: family, proxies: map[*testbed.Node]*testbed.Process{}, links: map[*testbed.Node]func(){}}
+	w.witnesses = &witnesses{explains: map[*testbed.Process]bool{}}
 	var err error
 	w.Bed, err = testbed.NewBed()
 	w.must(err)
@@ -198,6 +200,7 @@ func (w *world) launch(node *testbed.Node, cmd *exec.Cmd) {
 	p, err := node.Start(cmd)
 	w.must(err)
 	w.proxies[node] = p
+	w.witnesses.launched(p, cmd)
 }
 
 // stop ends a node's proxy and returns its exit code.

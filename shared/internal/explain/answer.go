@@ -100,7 +100,7 @@ type State string
 const (
 	Holds   State = "holds"
 	Differs State = "differs" // it was read back, and something has altered it
-	Behind  State = "behind"  // the last write failed, or there has been none
+	Behind  State = "behind"  // a write or a repair is still owed
 	Unknown State = "unknown" // it was not read back
 )
 

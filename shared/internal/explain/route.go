@@ -3,6 +3,7 @@ package explain
 import (
 	"context"
 	"errors"
+	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -36,7 +37,7 @@ type handler struct {
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !fromThisHost(r) {
-		http.Error(w, "this route is only for clients on a loopback address; use kubectl exec", http.StatusForbidden)
+		http.Error(w, "this route is served only on loopback; use kubectl exec", http.StatusForbidden)
 		return
 	}
 	values := r.URL.Query()
@@ -59,13 +60,21 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(body) // a client that has left needs no answer
 }
 
-// fromThisHost also looks at the name that was asked for, since a web page can
-// have a browser on this host connect to loopback under the page's own name.
+// fromThisHost takes loopback at either end, since a broad masquerade rule gives
+// even those connections the node's address. It also looks at the name that was
+// asked for: a web page can have a browser connect to loopback under its own.
 func fromThisHost(r *http.Request) bool {
-	client, err := netip.ParseAddrPort(r.RemoteAddr)
 	name := (&url.URL{Host: r.Host}).Hostname()
-	_, notAddr := netip.ParseAddr(name)
-	return err == nil && client.Addr().Unmap().IsLoopback() && (notAddr == nil || name == "localhost")
+	if _, err := netip.ParseAddr(name); err != nil && name != "localhost" {
+		return false
+	}
+	server, known := r.Context().Value(http.LocalAddrContextKey).(net.Addr)
+	return isLoopback(r.RemoteAddr) || (known && isLoopback(server.String()))
+}
+
+func isLoopback(text string) bool {
+	end, err := netip.ParseAddrPort(text)
+	return err == nil && end.Addr().IsLoopback()
 }
 
 // inTurn takes one question at a time, and then rests for as long as that took.

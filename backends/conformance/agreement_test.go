@@ -1,0 +1,289 @@
+//go:build linux
+
+package conformance
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
+)
+
+// Whenever a scenario expects something of new connections, the proxy on their
+// way is asked to explain them, and must say what the packets did.
+
+// explanation is read from the JSON, as a user's script would.
+type explanation struct {
+	Service   string
+	Frontends firstOf[struct {
+		AffinitySeconds int
+		Routes          []explainedRoute
+	}]
+	Kernel []struct{ State, LastError string }
+}
+
+type explainedRoute struct {
+	Outcome          string
+	Masqueraded      bool
+	MasqueradeExcept firstOf[netip.AddrPort]
+	Endpoints        struct{ Chosen firstOf[netip.AddrPort] }
+}
+
+type firstOf[T any] struct {
+	Count int
+	First []T
+}
+
+// sighting is what became of the connections on one path.
+type sighting struct {
+	path
+	failure error // ErrRefused, ErrSilence or nil
+	answers []testbed.Answer
+	servers []*testbed.Host // if not nil, all that answer on this path
+}
+
+// witnesses is what the comparison must know of a scenario.
+type witnesses struct {
+	explains map[*testbed.Process]bool
+	// Another program's rules decide what the proxy cannot know of.
+	othersRefuse, othersMasquerade, othersTranslate bool
+}
+
+func (x *witnesses) launched(p *testbed.Process, cmd *exec.Cmd) {
+	movesPort := func(arg string) bool { return strings.HasPrefix(arg, "--metrics-") }
+	x.explains[p] = cmd.Path == testbed.Executable() && !slices.ContainsFunc(cmd.Args, movesPort)
+}
+
+var (
+	refusingRule     = regexp.MustCompile(`(?i)\b(drop|reject)\b`)
+	masqueradingRule = regexp.MustCompile(`(?i)\b(masquerade|snat|mark)\b`)
+	translatingRule  = regexp.MustCompile(`(?i)\b(dnat|redirect)\b`)
+)
+
+func (x *witnesses) added(rules string) {
+	x.othersRefuse = x.othersRefuse || refusingRule.MatchString(rules)
+	x.othersMasquerade = x.othersMasquerade || masqueradingRule.MatchString(rules)
+	x.othersTranslate = x.othersTranslate || translatingRule.MatchString(rules)
+}
+
+// errNoClaim is for a proxy that does not claim to know where packets go.
+var errNoClaim = errors.New("there is no explanation")
+
+// isExplained returns false if the proxy makes no claim, which may take it seconds.
+func (w *world) isExplained(s sighting) (claims bool) {
+	w.Helper()
+	w.eventually(func() error { // a proxy that has just started may not listen yet
+		err := w.compare(s)
+		if claims = !errors.Is(err, errNoClaim); !claims {
+			return nil
+		}
+		return wrap(err, "explain and the packets disagree on "+s.String())
+	})
+	return claims
+}
+
+func (w *world) compare(s sighting) error {
+	from, err := sourceOf(s.path)
+	if err != nil {
+		return err
+	}
+	nodes := w.nodesOn(s.path, from)
+	for _, node := range nodes {
+		e, text, err := w.explanationOf(node, s.path, from, false)
+		if err != nil {
+			return err
+		}
+		if len(e.Frontends.First) != 1 || len(e.Frontends.First[0].Routes) != 1 {
+			return fmt.Errorf("want one frontend with one route: %s", text)
+		}
+		f := e.Frontends.First[0]
+		if f.Routes[0].Outcome == "untouched" {
+			continue
+		}
+		if f.AffinitySeconds > 0 {
+			s.servers = nil
+		}
+		return w.unlessKernelIsOff(node, s.path, from, wrap(w.matches(s, f.Routes[0], node, from), text))
+	}
+	if len(nodes) > 0 {
+		return w.unlessKernelIsOff(nodes[0], s.path, from, wrap(w.isUntouched(s), "it is said to be untouched"))
+	}
+	return nil
+}
+
+// unlessKernelIsOff pardons a disagreement that the proxy itself reports.
+func (w *world) unlessKernelIsOff(node *testbed.Node, p path, from netip.Addr, disagreement error) error {
+	if disagreement == nil {
+		return nil
+	}
+	e, _, err := w.explanationOf(node, p, from, true)
+	if err == nil && len(e.Kernel) == 1 && (e.Kernel[0].State == "differs" || e.Kernel[0].State == "behind") {
+		return nil
+	}
+	return disagreement
+}
+
+// sourceOf asks the client's kernel, and sends nothing.
+func sourceOf(p path) (from netip.Addr, err error) {
+	switch {
+	case p.From.IsValid():
+		return p.From.Addr(), nil
+	case p.Protocol == cluster.SCTP:
+		return p.client.In(cluster.FamilyOf(p.To.Addr())), nil
+	}
+	err = p.client.Do(func() error {
+		conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(p.To))
+		if err != nil {
+			return err
+		}
+		from = netip.MustParseAddrPort(conn.LocalAddr().String()).Addr()
+		return conn.Close()
+	})
+	return from, err
+}
+
+// nodesOn lists the nodes that a packet meets if none translates it.
+func (w *world) nodesOn(p path, from netip.Addr) (nodes []*testbed.Node) {
+	to := p.To.Addr()
+	for _, node := range w.nodes() {
+		if p.client == node.Host || (p.client.Node == node.Host && from != to) {
+			nodes = append(nodes, node)
+		}
+	}
+	var last *testbed.Node
+	switch {
+	case slices.Contains(w.NodeB.Both(), to):
+		last = w.NodeB
+	case slices.Contains(w.NodeA.Both(), to) || (p.client == w.Outside && from != to):
+		last = w.NodeA
+	}
+	if last != nil && !slices.Contains(nodes, last) {
+		nodes = append(nodes, last)
+	}
+	return nodes
+}
+
+func (w *world) explanationOf(node *testbed.Node, p path, from netip.Addr, withKernel bool) (e explanation, text string, err error) {
+	if proxy := w.proxies[node]; !w.witnesses.explains[proxy] || !proxy.Running() {
+		return e, "", errNoClaim
+	}
+	subject := p.To.String()
+	if p.Protocol != 0 {
+		subject += "/" + p.Protocol.String()
+	}
+	query := url.Values{"subject": {subject}, "from": {from.String()}, "kernel": {fmt.Sprint(withKernel)}}
+	if p.client != node.Host {
+		link, err := linkTo(node, from)
+		if err != nil {
+			return e, "", err
+		}
+		query.Set("interface", link)
+	}
+	page, err := node.Get(metricsAddress, "/debug/explain?"+query.Encode())
+	switch {
+	case err != nil:
+		return e, "", err
+	case page.Code == http.StatusServiceUnavailable:
+		return e, "", errNoClaim
+	}
+	text = strings.Join(strings.Fields(page.Body), " ")
+	return e, text, wrap(json.Unmarshal([]byte(page.Body), &e), text)
+}
+
+func linkTo(node *testbed.Node, addr netip.Addr) (name string, err error) {
+	err = node.Do(func() error {
+		routes, err := netlink.RouteGet(addr.AsSlice())
+		if err != nil {
+			return err
+		}
+		link, err := netlink.LinkByIndex(routes[0].LinkIndex)
+		if err == nil {
+			name = link.Attrs().Name
+		}
+		return err
+	})
+	return name, err
+}
+
+func (w *world) matches(s sighting, r explainedRoute, node *testbed.Node, from netip.Addr) error {
+	want, fails := map[string]error{"dropped": testbed.ErrSilence, "rejected": testbed.ErrRefused}[r.Outcome]
+	switch {
+	case w.witnesses.othersTranslate, s.failure != nil && w.witnesses.othersRefuse:
+		return nil
+	case !errors.Is(s.failure, want):
+		return fmt.Errorf("it is said to be %s, but got %v and the answers %v", r.Outcome, s.failure, s.answers)
+	case fails:
+		return nil
+	}
+	unseen := slices.Clone(r.Endpoints.Chosen.First)
+	for _, answer := range s.answers {
+		gave := func(e netip.AddrPort) bool {
+			return e.Port() == answer.Port && w.mayHave(answer.Server, e.Addr(), s.servers)
+		}
+		i := slices.IndexFunc(r.Endpoints.Chosen.First, gave)
+		if i < 0 && r.Endpoints.Chosen.Count > len(r.Endpoints.Chosen.First) {
+			continue
+		} else if i < 0 {
+			return fmt.Errorf("%v is from no endpoint that is said to be chosen", answer)
+		}
+		masqueraded := r.Masqueraded != slices.Contains(r.MasqueradeExcept.First, r.Endpoints.Chosen.First[i])
+		if !w.witnesses.othersMasquerade && !hasSource(answer, masqueraded, node, from) {
+			return fmt.Errorf("%v does not fit a client %s with masqueraded=%t", answer, from, masqueraded)
+		}
+		// One server may stand for several endpoints, which a sample need not all meet.
+		unseen = slices.DeleteFunc(unseen, func(e netip.AddrPort) bool { return w.mayHave(answer.Server, e.Addr(), s.servers) })
+	}
+	if s.servers != nil && len(unseen) > 0 {
+		return fmt.Errorf("%v are said to be chosen, and never answer", unseen)
+	}
+	return nil
+}
+
+// mayHave is false if the address is known to be another host's.
+func (w *world) mayHave(server string, addr netip.Addr, more []*testbed.Host) bool {
+	for _, h := range append([]*testbed.Host{w.a1, w.a2, w.a3, w.b1, w.b2, w.NodeA.Host, w.NodeB.Host, w.Outside}, more...) {
+		if slices.Contains(h.Both(), addr) {
+			return h.Name == server
+		}
+	}
+	return true
+}
+
+func hasSource(answer testbed.Answer, masqueraded bool, node *testbed.Node, from netip.Addr) bool {
+	if !masqueraded || (answer.Server == node.Name && answer.Source == from) {
+		return answer.Source == from
+	}
+	return slices.Contains(node.Both(), answer.Source) || slices.Contains(node.Gateway().Both(), answer.Source)
+}
+
+// isUntouched knows what the bed does with no proxy.
+func (w *world) isUntouched(s sighting) error {
+	to := s.To.Addr()
+	switch {
+	case w.witnesses.othersTranslate, s.failure != nil && w.witnesses.othersRefuse:
+		return nil
+	// IPVS keeps the address of a Service that has gone for as long as its connections.
+	case errors.Is(s.failure, testbed.ErrRefused) && testbed.Services.In(cluster.FamilyOf(to)).Contains(to) && !able().BindsAddresses:
+		return errors.New("it is refused, at an address that no host has")
+	case errors.Is(s.failure, testbed.ErrSilence) && s.Protocol != cluster.SCTP && slices.Contains(w.NodeA.Both(), to):
+		return errors.New("the node does not answer")
+	}
+	for _, answer := range s.answers {
+		if answer.Port != s.To.Port() || !w.mayHave(answer.Server, to, s.servers) {
+			return fmt.Errorf("%v has been translated", answer)
+		}
+	}
+	return nil
+}
