@@ -9,25 +9,21 @@ import (
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/config"
-	"github.com/kubeproxy/kube-proxy/shared/plan"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
-
-// maxPinned bounds a cost that grows with its square: iptables-legacy searches
-// all lists of clients for each rule, at every write.
-const maxPinned = 4000
 
 // Driver returns the iptables backend.
 func Driver() proxy.Driver {
 	var choice xt.Choice
 	return proxy.Driver{
 		Mode:         chains.IPTablesMode,
-		Capabilities: plan.Capabilities{LoopbackNodePorts: true, MaxPinned: maxPinned},
+		Capabilities: Capabilities(),
 		Open: func(c *config.Config, family cluster.Family) (proxy.Backend, error) {
 			return open(context.Background(), c, choice.Variant(c.IPTablesVariant), family)
 		},
 		Cleanup: func() error { return leave(nil, "") },
 		Leave:   leave,
+		Traces:  traces,
 	}
 }
 

@@ -28,6 +28,7 @@ func Driver() proxy.Driver {
 		},
 		Cleanup: func() error { return leave(config.Default(), "") },
 		Leave:   leave,
+		Traces:  whereRemains,
 		Yield:   yield,
 		Drain:   drainMode,
 		Sysctls: func(c *config.Config) []proxy.Sysctl { return sysctls(c.IPVS, kernelRelease()) },

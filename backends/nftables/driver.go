@@ -33,6 +33,7 @@ func Driver() proxy.Driver {
 			return t, nil
 		},
 		Cleanup: cleanup,
+		Traces:  traces,
 	}
 }
 

@@ -111,6 +111,15 @@ type Driver struct {
 	Link string
 	// Check looks at what Open does not, and changes nothing. It is called after Open.
 	Check func(*config.Config) []Checked
+	// Traces says where the kernel has rules of this mode, whichever program wrote
+	// them. It needs no program, and changes nothing.
+	Traces func() ([]string, error)
+}
+
+// Checker is a Backend that can work without some features of the kernel.
+type Checker interface {
+	// Check returns a line for each that Open found missing.
+	Check() []Checked
 }
 
 // Checked is one line of the check command.

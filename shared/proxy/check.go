@@ -5,61 +5,79 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/internal/conntrack"
+	"github.com/kubeproxy/kube-proxy/shared/internal/explain"
 	"github.com/kubeproxy/kube-proxy/shared/internal/host"
-	"github.com/kubeproxy/kube-proxy/shared/internal/source"
 )
-
-const probeTimeout = 10 * time.Second
 
 // Check writes a line for each thing that Run needs, and returns an error if
 // one is missing. It changes nothing.
 func (p Proxy) Check(ctx context.Context, out io.Writer) error {
-	var list checklist
-	p.checkKernel(&list)
-	p.checkSysctls(&list)
-	p.checkSource(ctx, &list)
-	if _, err := io.WriteString(out, list.text.String()); err != nil {
+	var list, ofSource checklist
+	nodeIPs := slices.Concat(p.Config.NodeIPs, p.checkSource(ctx, &ofSource).IPs)
+	var families []cluster.Family // the node's, the primary one first
+	for _, ip := range nodeIPs {
+		if family := cluster.FamilyOf(ip); !slices.Contains(families, family) {
+			families = append(families, family)
+		}
+	}
+
+	// Without privileges, every probe of the kernel would fail for that one cause.
+	if !host.Linux || list.add("privileges", host.CheckPrivileges(), true) {
+		p.checkKernel(&list, families)
+		p.checkSysctls(&list)
+		p.checkTraces(&list)
+	}
+	if host.Linux {
+		p.checkForwarding(&list, families)
+	}
+	p.checkPorts(&list)
+	return append(list, ofSource...).write(out)
+}
+
+type checklist []Checked
+
+// add reports whether all is well.
+func (c *checklist) add(subject string, err error, required bool) bool {
+	*c = append(*c, Checked{subject, err, required})
+	return err == nil
+}
+
+func (c checklist) write(out io.Writer) (verdict error) {
+	var text strings.Builder
+	for _, line := range c {
+		mark, said := "ok", line.Subject
+		if line.Err != nil {
+			mark, said = "warn", said+": "+strings.Join(strings.Fields(line.Err.Error()), " ")
+		}
+		if line.Err != nil && line.Required {
+			mark, verdict = "FAIL", errors.New("this node cannot run the proxy as configured; see the lines marked FAIL")
+		}
+		fmt.Fprintf(&text, "%-6s%s\n", mark, explain.Printable(said))
+	}
+	if _, err := io.WriteString(out, text.String()); err != nil {
 		return err
 	}
-	if list.failed {
-		return errors.New("this node cannot run the proxy as configured; see the lines marked FAIL")
-	}
-	return nil
+	return verdict
 }
 
-type checklist struct {
-	text   strings.Builder
-	failed bool
-}
-
-func (c *checklist) add(subject string, err error, required bool) {
-	switch {
-	case err == nil:
-		fmt.Fprintf(&c.text, "ok    %s\n", subject)
-	case required:
-		fmt.Fprintf(&c.text, "FAIL  %s: %v\n", subject, err)
-		c.failed = true
-	default:
-		fmt.Fprintf(&c.text, "warn  %s: %v\n", subject, err)
-	}
-}
-
-func (p Proxy) checkKernel(list *checklist) {
+func (p Proxy) checkKernel(list *checklist, families []cluster.Family) {
 	k := p.openFamilies()
 	defer k.close()
 	for _, family := range allFamilies {
-		primary := len(p.Config.NodeIPs) > 0 && cluster.FamilyOf(p.Config.NodeIPs[0]) == family
+		primary := len(families) > 0 && families[0] == family
 		list.add(p.Driver.Mode+" for "+family.String(), k.unusable[family], primary || len(k.backends) == 0)
+		if backend, can := k.backends[family].(Checker); can {
+			*list = append(*list, backend.Check()...)
+		}
 	}
 	if p.Driver.Check != nil && len(k.backends) > 0 {
-		for _, c := range p.Driver.Check(p.Config) {
-			list.add(c.Subject, c.Err, c.Required)
-		}
+		*list = append(*list, p.Driver.Check(p.Config)...)
 	}
 	if host.Linux {
 		list.add("conntrack clean-up", conntrack.Check(), true)
@@ -76,18 +94,57 @@ func (p Proxy) checkSysctls(list *checklist) {
 	}
 }
 
-func (p Proxy) checkSource(ctx context.Context, list *checklist) {
-	if p.Config.Manifests != "" {
-		_, err := p.readManifests(source.NewStore(func() {}))
-		list.add("manifests", err, true)
-		return
+// checkForwarding only warns, since a CNI that starts later may see to it.
+func (p Proxy) checkForwarding(list *checklist, families []cluster.Family) {
+	if len(families) == 0 {
+		families = []cluster.Family{cluster.IPv4}
 	}
-	client, err := p.connect()
-	if err == nil {
-		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-		defer cancel()
-		err = client.Probe(ctx)
+	bridge := host.Bridge()
+	if p.Config.DetectLocal == config.BridgeInterface {
+		bridge = p.Config.BridgeInterface
 	}
-	// Someone who names no cluster may be asking about the kernel alone.
-	list.add("API server", err, client != nil || p.Config.Kubeconfig != "" || p.Config.APIServer != "")
+	ownSetting := slices.ContainsFunc(p.sysctls(), func(s host.Sysctl) bool { return s.String() == "ip_forward" })
+	for _, family := range families {
+		if family != cluster.IPv4 || !ownSetting {
+			list.add(family.String()+" forwarding", host.CheckForwarding(family), false)
+		}
+		if bridge != "" {
+			list.add(fmt.Sprintf("%s on the bridge %s", family, bridge), host.CheckBridging(family), false)
+		}
+	}
+}
+
+func (p Proxy) checkTraces(list *checklist) {
+	for _, d := range append([]Driver{p.Driver}, p.Replaces...) {
+		if d.Traces == nil {
+			continue
+		}
+		where, err := d.Traces()
+		switch places := strings.Join(where, ", "); {
+		case err != nil:
+			list.add("rules of "+d.Mode+" mode", fmt.Errorf("cannot look for them: %w; a start may be unable to remove them too, so give it more privileges", err), false)
+		case len(where) == 0:
+			list.add("no rules of "+d.Mode+" mode", nil, false)
+		case d.Mode == p.Driver.Mode:
+			list.add("rules of "+d.Mode+" mode, which a start takes over: "+places, nil, false)
+		default:
+			list.add("rules of "+d.Mode+" mode", fmt.Errorf("found in %s; a start removes them, so first stop the proxy that writes them", places), false)
+		}
+	}
+}
+
+// checkPorts only warns, so that a node can be checked while its old proxy runs.
+func (p Proxy) checkPorts(list *checklist) {
+	for _, own := range []port{{flag: "--health-address", addr: p.Config.HealthAddress}, {flag: "--metrics-address", addr: p.Config.MetricsAddress}} {
+		if !own.addr.IsValid() {
+			continue
+		}
+		listener, err := own.listen()
+		if err == nil {
+			err = listener.Close()
+		} else {
+			err = fmt.Errorf("%w; if a proxy is running, stop it before this one starts, or else change %s", err, own.flag)
+		}
+		list.add("port "+own.addr.String(), err, false)
+	}
 }

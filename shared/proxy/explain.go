@@ -76,7 +76,7 @@ func (p Proxy) offlineView(ctx context.Context, needsNode bool) (explain.View, e
 	if err != nil {
 		return view, err
 	}
-	if node := all.Node; len(node.IPs) == 0 && !node.Eligible {
+	if isMissing(all.Node) {
 		if needsNode {
 			return view, fmt.Errorf("there is no Node %q; give --node-name", view.Node)
 		}

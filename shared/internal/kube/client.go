@@ -4,7 +4,6 @@ package kube
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"net/http"
 	"runtime"
@@ -69,17 +68,4 @@ func Connect(settings *config.Config, version string) (*Client, error) {
 		StreamLists: tuning.StreamLists,
 	}
 	return c, err
-}
-
-// Probe lists one object of each kind that the proxy cannot do without.
-func (c *Client) Probe(ctx context.Context) error {
-	for _, kind := range []struct {
-		client   *rest.RESTClient
-		resource string
-	}{{c.Core, "services"}, {c.Discovery, "endpointslices"}, {c.Core, "nodes"}} {
-		if err := kind.client.Get().Resource(kind.resource).Param("limit", "1").Do(ctx).Error(); err != nil {
-			return fmt.Errorf("cannot list %s: %w; the server must be reachable, and the account needs the role system:node-proxier", kind.resource, err)
-		}
-	}
-	return nil
 }

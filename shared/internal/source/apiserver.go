@@ -46,6 +46,12 @@ func ListAPI(ctx context.Context, client *kube.Client, nodeName string, s *Store
 	return nil
 }
 
+// ListNode is ListAPI for the Node alone.
+func ListNode(ctx context.Context, client *kube.Client, nodeName string, s *Store) error {
+	_, _, node, _ := kinds(client, nodeName, s)
+	return node.list(ctx)
+}
+
 // kind is the two ways in which objects of one kind reach the store.
 type kind struct {
 	watch func(context.Context) *kube.Pulse

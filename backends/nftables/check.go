@@ -1,0 +1,30 @@
+//go:build linux
+
+package nftables
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+func traces() (where []string, _ error) {
+	c, err := dial()
+	if err != nil {
+		return nil, err
+	}
+	for _, family := range []cluster.Family{cluster.IPv4, cluster.IPv6} {
+		handle, failure := c.tableHandle(family)
+		if handle != 0 {
+			where = append(where, fmt.Sprintf("the %s table %s", family, tableName))
+		}
+		// A kernel without nftables has no such table either.
+		if errors.Is(failure, unix.EPERM) {
+			err = failure
+		}
+	}
+	return where, errors.Join(err, c.close())
+}

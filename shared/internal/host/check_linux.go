@@ -1,0 +1,71 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// CheckPrivileges sets an option, on a socket of its own, that takes
+// CAP_NET_ADMIN over this network. The process's list of capabilities would not
+// say which user namespace they are good for.
+func CheckPrivileges() error {
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("cannot open a socket: %w; allow the process AF_INET", err)
+	}
+	defer unix.Close(socket)
+	if errors.Is(unix.SetsockoptInt(socket, unix.IPPROTO_TCP, unix.TCP_REPAIR, 1), unix.EPERM) {
+		return errors.New("the process lacks CAP_NET_ADMIN in this network namespace; run it as root, or add NET_ADMIN to the container's capabilities")
+	}
+	return nil
+}
+
+// Bridge names one of the host's bridges, or returns "".
+func Bridge() string {
+	links, _ := netlink.LinkList() // what cannot be listed gives no cause to warn
+	for _, link := range links {
+		if link.Type() == "bridge" {
+			return link.Attrs().Name
+		}
+	}
+	return ""
+}
+
+// CheckForwarding is about a setting that the proxy leaves to the CNI.
+func CheckForwarding(family cluster.Family) error {
+	setting := map[cluster.Family]knob{cluster.IPv4: "/proc/sys/net/ipv4/ip_forward", cluster.IPv6: "/proc/sys/net/ipv6/conf/all/forwarding"}[family]
+	return setting.checkOn("only this node's own processes reach Services")
+}
+
+// CheckBridging is about replies that cross a bridge from one pod to another.
+// Unless netfilter sees those, they keep the endpoint's address.
+func CheckBridging(family cluster.Family) error {
+	setting := knob("/proc/sys/net/bridge/bridge-nf-call-" + map[cluster.Family]string{cluster.IPv4: "iptables", cluster.IPv6: "ip6tables"}[family])
+	const loss = "a pod on a bridge cannot reach an endpoint on the same one"
+	if _, err := setting.read(); os.IsNotExist(err) {
+		return fmt.Errorf("the module br_netfilter is not loaded, so %s; load it, and set %s to 1", loss, setting.dotted())
+	}
+	return setting.checkOn(loss)
+}
+
+func (k knob) checkOn(loss string) error {
+	switch value, err := k.read(); {
+	case err != nil:
+		return fmt.Errorf("%w; mount /proc", err)
+	case value == 0:
+		return fmt.Errorf("%s is 0, so %s; set it to 1, unless the CNI will", k.dotted(), loss)
+	}
+	return nil
+}
+
+// dotted is the name that the sysctl program takes.
+func (k knob) dotted() string {
+	return strings.ReplaceAll(strings.TrimPrefix(string(k), "/proc/sys/"), "/", ".")
+}

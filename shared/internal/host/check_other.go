@@ -1,0 +1,21 @@
+//go:build !linux
+
+package host
+
+import (
+	"errors"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+// CheckPrivileges is only for Linux.
+func CheckPrivileges() error { return errors.ErrUnsupported }
+
+// Bridge finds none here.
+func Bridge() string { return "" }
+
+// CheckForwarding is only for Linux.
+func CheckForwarding(cluster.Family) error { return errors.ErrUnsupported }
+
+// CheckBridging is only for Linux.
+func CheckBridging(cluster.Family) error { return errors.ErrUnsupported }

@@ -1,0 +1,79 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/internal/kube"
+	"github.com/kubeproxy/kube-proxy/shared/internal/source"
+)
+
+const probeTimeout = 10 * time.Second // for each request
+
+// checkSource returns the Node, or the zero value.
+func (p Proxy) checkSource(ctx context.Context, list *checklist) cluster.Node {
+	store := source.NewStore(func() {})
+	if p.Config.Manifests != "" {
+		if _, err := p.readManifests(store); !list.add("manifests", err, true) {
+			return cluster.Node{}
+		}
+	} else if !p.checkAPI(ctx, list, store) {
+		return cluster.Node{}
+	}
+	node := store.Surroundings().Node
+	var err error
+	if isMissing(node) {
+		err = errors.New("there is none, so /healthz fails and local endpoints may be missed; give the name that the kubelet uses with --node-name")
+	}
+	list.add("Node "+p.Config.NodeName, err, false)
+	return node
+}
+
+func isMissing(node cluster.Node) bool { return len(node.IPs) == 0 && !node.Eligible }
+
+// checkAPI reports whether it could ask for the Node.
+func (p Proxy) checkAPI(ctx context.Context, list *checklist, store *source.Store) bool {
+	client, err := p.connect()
+	if err == nil {
+		if err = briefly(ctx, client.Reach); apierrors.IsUnauthorized(err) {
+			err = fmt.Errorf("it does not take the credentials: %w; renew them", err)
+		} else if err != nil {
+			err = fmt.Errorf("%w; give an address and a certificate authority that work from this node with no proxy, so not the kubernetes ClusterIP", err)
+		}
+	}
+	// Someone who names no cluster may be asking about the kernel alone.
+	if !list.add("API server", err, client != nil || p.Config.Kubeconfig != "" || p.Config.APIServer != "") {
+		return false
+	}
+	for _, permission := range client.Permissions(p.Config.NodeName) {
+		list.add("permission to "+permission.Name, withRemedy(permission, briefly(ctx, permission.Try)), permission.Loss == "")
+	}
+	return briefly(ctx, func(ctx context.Context) error { return source.ListNode(ctx, client, p.Config.NodeName, store) }) == nil
+}
+
+func withRemedy(permission kube.Permission, err error) error {
+	if err == nil {
+		return nil
+	}
+	if permission.Loss != "" {
+		err = fmt.Errorf("%w; without it, %s", err, permission.Loss)
+	}
+	switch {
+	case apierrors.IsForbidden(err):
+		return fmt.Errorf("%w; bind the account to the role system:node-proxier", err)
+	case apierrors.IsNotFound(err):
+		return fmt.Errorf("%w; use a newer Kubernetes", err)
+	}
+	return fmt.Errorf("%w; see to the API server's health", err)
+}
+
+func briefly(ctx context.Context, try func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	return try(ctx)
+}
