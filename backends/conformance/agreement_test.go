@@ -57,13 +57,15 @@ type sighting struct {
 // witnesses is what the comparison must know of a scenario.
 type witnesses struct {
 	explains map[*testbed.Process]bool
+	uneven   bool // a scheduler may pass over some endpoints
 	// Another program's rules decide what the proxy cannot know of.
 	othersRefuse, othersMasquerade, othersTranslate bool
 }
 
 func (x *witnesses) launched(p *testbed.Process, cmd *exec.Cmd) {
-	movesPort := func(arg string) bool { return strings.HasPrefix(arg, "--metrics-") }
-	x.explains[p] = cmd.Path == testbed.Executable() && !slices.ContainsFunc(cmd.Args, movesPort)
+	line := strings.Join(cmd.Args, " ")
+	x.explains[p] = cmd.Path == testbed.Executable() && !strings.Contains(line, "--metrics-") // which moves the port
+	x.uneven = strings.Contains(line, "--ipvs-scheduler")
 }
 
 var (
@@ -112,7 +114,7 @@ func (w *world) compare(s sighting) error {
 		if f.Routes[0].Outcome == "untouched" {
 			continue
 		}
-		if f.AffinitySeconds > 0 {
+		if f.AffinitySeconds > 0 || w.witnesses.uneven {
 			s.servers = nil
 		}
 		return w.unlessKernelIsOff(node, s.path, from, wrap(w.matches(s, f.Routes[0], node, from), text))

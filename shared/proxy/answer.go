@@ -63,8 +63,9 @@ func (l *lane) standing(ctx context.Context, p *plan.Plan, s *plan.Service, skip
 		k.State, k.Why = explain.Behind, "no write has succeeded yet"
 	case l.backlog != nil:
 		k.State, k.Why = explain.Behind, "the last write failed, and will be tried again"
-	case l.damage != nil:
+	case l.damage.found != nil:
 		k.State, k.Why = explain.Behind, "something has altered the rules, and they are about to be repaired"
+		k.Differences = explain.Sentences(l.damage.found)
 	case s == nil:
 		k.Why = "there is no Service to look for"
 	case skip:
