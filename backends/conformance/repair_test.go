@@ -36,6 +36,7 @@ func TestFlushedRulesComeBack(t *testing.T) {
 		addr := w.earlyAddress()
 		web := w.service("web", externalIP(addr.Addr())).on(w.a1)
 		w.counts("repairs_total", 0)
+		w.awaitCleanUp() // of the new frontends, which would take the flow below too
 
 		w.must(proxy.Process.Signal(syscall.SIGSTOP))
 		w.flush(w.NodeA)
