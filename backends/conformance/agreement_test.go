@@ -225,7 +225,7 @@ func (w *world) matches(s sighting, r explainedRoute, node *testbed.Node, from n
 	case w.witnesses.othersTranslate, s.failure != nil && w.witnesses.othersRefuse:
 		return nil
 	case !errors.Is(s.failure, want):
-		return fmt.Errorf("it is said to be %s, but got %v and the answers %v", r.Outcome, s.failure, s.answers)
+		return errors.Join(fmt.Errorf("it is said to be %s, but got the answers %v", r.Outcome, s.answers), s.failure)
 	case fails:
 		return nil
 	}

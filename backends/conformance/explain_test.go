@@ -39,7 +39,7 @@ func explainCommand(args ...string) *exec.Cmd {
 func TestExplainAsksTheRunningProxy(t *testing.T) {
 	inBothFamilies(t, func(w *world) {
 		w.departs("cannot explain")
-		w.start()
+		w.start("--sync-period=1h")
 		web := w.service("web", exposed, externalLocal).onEndpoints(w.ready(w.a1), w.draining(w.b1))
 		w.says(explainCommand("shop/web"), 0,
 			"on node node-a with "+*backend,
@@ -49,13 +49,18 @@ func TestExplainAsksTheRunningProxy(t *testing.T) {
 		probe := w.at(w.NodeA.Pair, web.healthPort())
 		w.answersWith(w.Outside, probe, "/", http.StatusOK)
 		w.answersWith(w.NodeA.Host, metricsAddress, "/debug/explain?subject="+probe.String(), http.StatusOK, `"answered"`, "with 200")
+
+		if w.family == cluster.IPv4 {
+			w.removeEndpoint(web.clusterIP(), w.a1)
+			w.says(explainCommand(web.clusterIP().String()), 0, "\nkernel, IPv4: DIFFERS\n  ")
+		}
 	})
 }
 
 func TestExplainTellsOfAKernelThatFallsShort(t *testing.T) {
 	only(t, nftables)
 	w := newWorld(t, cluster.IPv4)
-	w.modern("other way to do this")
+	w.once()
 	w.start()
 	web := w.service("web").on(w.a1)
 	kernel := func(want string) (lastError string) {
@@ -96,7 +101,7 @@ func TestExplainTellsOfAKernelThatFallsShort(t *testing.T) {
 func TestExplainBeforeTheFirstViewAndWithNoProxy(t *testing.T) {
 	only(t, nftables)
 	w := newWorld(t, cluster.IPv4)
-	w.modern("other way to do this")
+	w.once()
 	web := w.service("web", exposed).on(w.a1, w.b1)
 	w.disconnect(w.NodeA)
 	w.launch(w.NodeA, command(w.flags(w.NodeA, "--metrics-address=0.0.0.0:10249")...))
@@ -131,7 +136,7 @@ func TestExplainBeforeTheFirstViewAndWithNoProxy(t *testing.T) {
 func TestAFalseExplanationWouldBeNoticed(t *testing.T) {
 	only(t, nftables)
 	w := newWorld(t, cluster.IPv4)
-	w.modern("other way to do this")
+	w.once()
 	w.start()
 	web, empty := w.service("web", exposed).on(w.a1, w.b1), w.service("empty").on()
 	to := func(target netip.AddrPort) path {

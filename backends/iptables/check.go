@@ -16,7 +16,7 @@ func traces() ([]string, error) { return xt.Traces("nat", chains.NodePorts) }
 var _ proxy.Checker = (*backend)(nil)
 
 func (b *backend) Check() (lines []proxy.Checked) {
-	for _, one := range b.dialect.list(b.tools.Family) {
+	for _, one := range b.list(b.tools.Family) {
 		if one.have != nil && !*one.have {
 			lines = append(lines, proxy.Checked{
 				Subject: fmt.Sprintf("%s for %s", one.modules, b.tools.Family),

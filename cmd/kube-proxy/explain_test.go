@@ -3,6 +3,7 @@
 package main
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -105,4 +106,25 @@ func TestExplainWithNoProxyToAsk(t *testing.T) {
 	fails(fmt.Sprint("--metrics-address=", older.Listener.Addr()), "no proxy answers at")
 	fails("--metrics-address=off", "which is off")
 	fails("--manifests=/no/such/file", "/no/such/file")
+}
+
+// The manual shows commands on the example, each with what it prints.
+func TestTroubleshootingShowsRealAnswers(t *testing.T) {
+	t.Chdir("../..")
+	page, err := os.ReadFile("docs/troubleshooting.md")
+	shown := strings.Split(string(page), "```console\n$ ")[1:]
+	if err != nil || len(shown) == 0 {
+		t.Fatal("no example:", err)
+	}
+	for _, block := range shown {
+		block, _, _ = strings.Cut(strings.ReplaceAll(block, "\\\n", ""), "```")
+		line, want, _ := strings.Cut(block, "\n")
+		if !strings.Contains(line, "--manifests") {
+			t.Fatal("an example would ask this machine's proxy:", line)
+		}
+		_, got, stderr := invoke(t, line)
+		if got != want && (!json.Valid([]byte(want)) || strings.Join(strings.Fields(got), "") != strings.Join(strings.Fields(want), "")) {
+			t.Errorf("%s prints:\n%s%s", line, got, stderr)
+		}
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
@@ -40,8 +41,8 @@ func (q Question) Validate() error {
 // Explain writes an answer, and says whether a Service has that name or address.
 func (p Proxy) Explain(ctx context.Context, q Question, out io.Writer) (served bool, err error) {
 	a, err := p.answer(ctx, q)
-	if err != nil {
-		return false, err
+	if err != nil { // it may quote an object
+		return false, errors.New(explain.Printable(strings.ReplaceAll(err.Error(), "\n", "; ")))
 	}
 	text := []byte(a.Text())
 	if q.JSON {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/netip"
 	"strings"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -163,7 +164,13 @@ func (o *objects) typedSlice(doc document, in *discoveryv1.EndpointSlice) *clust
 }
 
 func (o *objects) warn(doc document, format string, args ...any) {
-	o.warnings = append(o.warnings, fmt.Sprintf("the document at line %d: ", doc.line)+fmt.Sprintf(format, args...))
+	text := strings.Map(func(r rune) rune { // a name may hold what a terminal would act on
+		if !unicode.IsPrint(r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, fmt.Sprintf(format, args...))
+	o.warnings = append(o.warnings, fmt.Sprintf("the document at line %d: %s", doc.line, text))
 }
 
 // merge adds the objects of another file, and returns the names that were

@@ -45,6 +45,7 @@ func TestLifeOfABridgeNode(t *testing.T) {
 	n.serves("http://"+nodeIP+":32000/", http.StatusOK, `"localEndpoints": 1`)
 	n.serves("http://[::1]:32000/", http.StatusOK, `"localEndpoints": 1`)
 	n.serves(metrics+"/proxyMode", http.StatusOK, "kernelspace")
+	n.runs(0, "forwarded to the local endpoints, not masqueraded", plain, "explain", "198.51.100.1:80")
 
 	id := n.State().FindBalancer(webKey)
 	n.has(web("@10.244.1.5", "@fd00::1:5", "10.244.2.6", "fd00::a:b0c"))

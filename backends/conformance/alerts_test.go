@@ -1,0 +1,40 @@
+//go:build linux
+
+package conformance
+
+import (
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"testing"
+
+	"github.com/kubeproxy/kube-proxy/shared/cluster"
+)
+
+func TestAlertsNameMetricsThatAreServed(t *testing.T) {
+	only(t, nftables, iptables)
+	w := newWorld(t, cluster.IPv4)
+	w.departs("lacks some of them")
+	_, thisFile, _, _ := runtime.Caller(0) // the suite is run from any directory
+	rules, err := os.ReadFile(filepath.Join(filepath.Dir(thisFile), "../../images/alerts.yaml"))
+	w.must(err)
+	named := regexp.MustCompile(`kubeproxy_\w+`).FindAllString(string(rules), -1)
+	if len(named) == 0 {
+		w.Fatal("the alerts name no metric")
+	}
+	for i, name := range named {
+		named[i] = "\n# TYPE " + name + " "
+	}
+
+	// What KubeProxyNeverSynced looks for.
+	w.disconnect(w.NodeA)
+	w.launch(w.NodeA, command(w.flags(w.NodeA)...))
+	waiting := w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", http.StatusOK, "\nkubeproxy_sync_proxy_rules_last_queued_timestamp_seconds{")
+	if regexp.MustCompile(`\nkubeproxy_sync_proxy_rules_last_timestamp_seconds`).MatchString(waiting.Body) {
+		w.Error("a sync is reported before the first")
+	}
+	w.connect(w.NodeA)
+	w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", http.StatusOK, named...)
+}
