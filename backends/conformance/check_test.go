@@ -27,7 +27,9 @@ func (w *world) checkCommand(mode string, flags ...string) *exec.Cmd {
 
 func TestCheckTellsWhatTheHostLacks(t *testing.T) {
 	w := newWorld(t, cluster.IPv4)
-	before := w.rules(w.NodeA)
+	// Routing rules are listed only once IPVS is loaded, which check may be the first to do.
+	rules := func() string { return without("routing rule", w.rules(w.NodeA)) }
+	before := rules()
 	w.says(w.withoutNAT(cluster.IPv4, w.checkCommand(*backend)), 1, "\nFAIL  "+*backend+" for IPv4: ", "module", "\nok    "+*backend+" for IPv6\n")
 	if *backend == nftables {
 		w.nft(w.NodeA.Host, "delete table ip kube-proxy-probe")
@@ -36,7 +38,7 @@ func TestCheckTellsWhatTheHostLacks(t *testing.T) {
 		toolless.Env = append(toolless.Env, "PATH="+w.TempDir())
 		w.says(toolless, 1, "install the package iptables")
 	}
-	if after := w.rules(w.NodeA); after != before {
+	if after := rules(); after != before {
 		w.Errorf("check left rules:\n%s", after)
 	}
 	if *backend == ipvs { // the rest is the same for every backend, and slow under emulation
