@@ -83,6 +83,9 @@ func (x *witnesses) added(rules string) {
 // errNoClaim is for a proxy that does not claim to know where packets go.
 var errNoClaim = errors.New("there is no explanation")
 
+// asksAbout makes do with one protocol where a question costs ten times as much.
+func (t traffic) asksAbout(p path) bool { return !testbed.InGuest() || p.Protocol == t.protocols[0] }
+
 // isExplained returns false if the proxy makes no claim, which may take it seconds.
 func (w *world) isExplained(s sighting) (claims bool) {
 	w.Helper()

@@ -16,7 +16,7 @@ import (
 func TestAlertsNameMetricsThatAreServed(t *testing.T) {
 	only(t, nftables, iptables)
 	w := newWorld(t, cluster.IPv4)
-	w.departs("lacks some of them")
+	w.once()
 	_, thisFile, _, _ := runtime.Caller(0) // the suite is run from any directory
 	rules, err := os.ReadFile(filepath.Join(filepath.Dir(thisFile), "../../images/alerts.yaml"))
 	w.must(err)

@@ -78,6 +78,7 @@ func TestCheckWarnsOfAModuleThatSomeServicesNeed(t *testing.T) {
 
 func TestCheckFindsAnotherProxy(t *testing.T) {
 	w := newWorld(t, cluster.IPv4)
+	w.once()
 	other := map[string]string{nftables: iptables, iptables: nftables, ipvs: nftables}[*backend]
 	checks := []*exec.Cmd{w.checkCommand(other), w.checkCommand(*backend)}
 	w.start()

@@ -122,7 +122,7 @@ func (t traffic) fails(want error, patience time.Duration) {
 		return nil
 	})
 	for _, p := range t.paths() {
-		if !t.w.isExplained(sighting{path: p, failure: want}) {
+		if t.asksAbout(p) && !t.w.isExplained(sighting{path: p, failure: want}) {
 			break
 		}
 	}
@@ -160,7 +160,7 @@ func (t traffic) reaches(servers ...*testbed.Host) answers {
 		return err
 	})
 	for p, seen := range got.of {
-		if !t.w.isExplained(sighting{path: p, answers: seen, servers: servers}) {
+		if t.asksAbout(p) && !t.w.isExplained(sighting{path: p, answers: seen, servers: servers}) {
 			break
 		}
 	}
