@@ -100,7 +100,7 @@ func (e element) describe() string {
 	case e.source.IsValid():
 		return fmt.Sprint(e.key, " from ", e.source)
 	}
-	return e.key.String()
+	return e.String()
 }
 
 // weights lists the endpoints as they were written.

@@ -91,28 +91,32 @@ func TestAuditCoversEveryElementThatIsWritten(t *testing.T) {
 		for seed := range uint64(4) {
 			n := s.start(t, newHost(t), backendtest.Vary(s.options(), seed))
 			for step := range clustertest.Walk(seed, 20) {
-				held := n.sync(step).table.held
-				covered := held.shared(nodeAddrsSet, held.network.NodePorts.Addrs)
-				for _, service := range n.planner.Plan().Services {
-					covered = slices.Concat(covered, held.shared(hairpinSet, service.Hairpin), held.shared(exclusiveSet, service.Exclusive), held.guardedElements(service))
-					for port, f := range service.Frontends() {
-						covered = append(covered, held.written(entry{service, port, f})...)
-					}
-				}
-				counts, seen := map[setID]int{}, map[element]bool{}
-				for _, el := range covered {
-					if !seen[el] {
-						seen[el], counts[el.set] = true, counts[el.set]+1
-					}
-				}
-				for id, set := range held.sets {
-					if !id.filledByKernel() && counts[id] != set.count {
-						t.Fatalf("it covers %d of %d in %s", counts[id], set.count, held.setName(id))
-					}
-				}
+				n.sync(step).auditCoversAll()
 			}
 		}
 	})
+}
+
+func (n *node) auditCoversAll() {
+	held := n.table.held
+	covered := held.shared(nodeAddrsSet, held.network.NodePorts.Addrs)
+	for _, service := range n.planner.Plan().Services {
+		covered = slices.Concat(covered, held.shared(hairpinSet, service.Hairpin), held.shared(exclusiveSet, service.Exclusive), held.guardedElements(service))
+		for port, f := range service.Frontends() {
+			covered = append(covered, held.written(entry{service, port, f})...)
+		}
+	}
+	counts, seen := map[setID]int{}, map[element]bool{}
+	for _, el := range covered {
+		if !seen[el] {
+			seen[el], counts[el.set] = true, counts[el.set]+1
+		}
+	}
+	for id, set := range held.sets {
+		if !id.filledByKernel() && counts[id] != set.count {
+			n.t.Fatalf("it covers %d of %d in %s", counts[id], set.count, held.setName(id))
+		}
+	}
 }
 
 func TestAuditIsNotFooledByChanges(t *testing.T) {

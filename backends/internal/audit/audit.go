@@ -3,6 +3,7 @@ package audit
 
 import (
 	"iter"
+	"maps"
 	"time"
 
 	"github.com/kubeproxy/kube-proxy/shared/plan"
@@ -52,30 +53,30 @@ func InTurn(turn proxy.Turn, check Check) Check {
 // with the value that it has then.
 func Each[K comparable, V any](turn proxy.Turn, entries func(*plan.Plan) map[K]V, look func(K, V) ([]string, error)) Check {
 	return func() (differences []string, err error) {
-		var current map[K]V
-		next, stop := iter.Pull(func(yield func(K) bool) {
-			for key := range current {
-				if !yield(key) {
-					return
+		var next func() (K, bool)
+		stop, more := func() {}, true
+		defer func() { stop() }()
+		step := func(p *plan.Plan) error {
+			current := entries(p)
+			if next == nil {
+				next, stop = iter.Pull(maps.Keys(current))
+			}
+			for started := time.Now(); more && time.Since(started) < turnLength; {
+				var key K
+				key, more = next()
+				value, exists := current[key]
+				if !more || !exists {
+					continue
+				}
+				found, err := look(key, value)
+				if differences = append(differences, found...); err != nil {
+					return err
 				}
 			}
-		})
-		defer stop()
-		for more := true; more && len(differences) == 0 && err == nil; {
-			err = turn(func(p *plan.Plan) error {
-				current = entries(p)
-				for started := time.Now(); more && time.Since(started) < turnLength; {
-					var key K
-					key, more = next()
-					if value, exists := current[key]; more && exists {
-						found, err := look(key, value)
-						if differences = append(differences, found...); err != nil {
-							return err
-						}
-					}
-				}
-				return nil
-			})
+			return nil
+		}
+		for more && len(differences) == 0 && err == nil {
+			err = turn(step)
 		}
 		return differences, err
 	}

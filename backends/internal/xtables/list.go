@@ -63,7 +63,7 @@ func (t *Tools) listNFT(ctx context.Context, table string, names []string, visit
 	// It stops at a chain that is missing, or that holds rules which only nft can read.
 	first := unlisted[0]
 	odd, peekErr := t.peekAt(table, first)
-	if peekErr != nil || !refused(err) || !(odd.missing || strings.Contains(stderr, first)) {
+	if peekErr != nil || !refused(err) || (!odd.missing && !strings.Contains(stderr, first)) {
 		return nil, errors.Join(fmt.Errorf("cannot list the %s chain %s", table, first), err, peekErr)
 	}
 	visit(first, odd)
