@@ -7,7 +7,7 @@ RACE ?= $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 
-.PHONY: FORCE build image image-lock push demo test test-guest test-upstream soak bench bench-backends lint clean
+.PHONY: FORCE build install uninstall dist image image-lock push demo test test-guest test-upstream soak bench bench-backends lint clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-X main.stamp=$(VERSION)' -o bin/kube-proxy ./cmd/kube-proxy
@@ -26,6 +26,20 @@ dist/build/%/go-runner: FORCE
 	$(CROSS_BUILD) -ldflags -s k8s.io/component-base/logs/kube-log-runner
 
 FORCE:
+
+PREFIX ?= /usr/local
+
+# Builds only if need be, since root often has no Go.
+bin/kube-proxy:
+	$(MAKE) build
+
+install uninstall: bin/kube-proxy
+	@images/dist/install.sh $@ bin/kube-proxy '$(DESTDIR)$(PREFIX)/bin'
+
+PLATFORMS ?= linux-amd64 linux-arm64 windows-amd64 darwin-amd64 darwin-arm64
+
+dist: $(foreach p,$(PLATFORMS),dist/build/$p/kube-proxy$(if $(filter windows-%,$p),.exe))
+	CGO_ENABLED=0 go run ./images/dist '$(VERSION)' dist $^
 
 LINUX = dist/build/linux-amd64 dist/build/linux-arm64
 ARCHIVE = dist/kube-proxy.oci.tar
