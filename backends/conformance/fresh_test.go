@@ -81,7 +81,7 @@ func (w *world) iptablesFacts(node *testbed.Node, family cluster.Family) (all []
 	out, err := node.IPTables(*variant, family, "-save")
 	w.must(err)
 	table, places := "", map[string]int{}
-	for line := range strings.Lines(out) {
+	for line := range strings.Lines(without("KUBE-IPTABLES-HINT", out)) { // which is the kubelet's
 		if line[0] == '*' {
 			table = strings.TrimSpace(line)
 		} else if added := addedLine.FindString(line); added != "" {

@@ -41,6 +41,16 @@ func externalIPs(addrs ...netip.Addr) option {
 	return func(s *service) { s.Spec.ExternalIPs = mapped(addrs, netip.Addr.String) }
 }
 
+func soaking() bool { return os.Getenv("SOAK_SEEDS") != "" }
+
+// notInQuickGuest leaves to the soak what is slow under emulation, and has little to do with the backend.
+func notInQuickGuest(t *testing.T) {
+	t.Helper()
+	if testbed.InGuest() && !soaking() {
+		t.Skip("under emulation, only in a soak")
+	}
+}
+
 // neverFailed reads the log, in which each failure and repair is followed by a full write.
 func (w *world) neverFailed() {
 	w.Helper()
@@ -50,6 +60,7 @@ func (w *world) neverFailed() {
 }
 
 func TestServiceCannotTakeTheNodesOwnPorts(t *testing.T) {
+	notInQuickGuest(t)
 	inBothFamilies(t, func(w *world) {
 		w.departs("lets an externalIP take any port")
 		ssh, kubelet, otherKubelet := w.at(w.NodeA.Pair, sshPort), w.at(w.NodeA.Pair, kubeletPort), w.at(w.NodeB.Pair, kubeletPort)
@@ -151,15 +162,15 @@ func TestServiceBeyondALimitIsSkipped(t *testing.T) {
 	w.neverFailed()
 }
 
-// With SOAK_SEEDS the Services come near the limits.
+// In a soak the Services come near the limits.
 func TestLargeServicesHoldUpNoOther(t *testing.T) {
 	onlyModern(t)
-	onceInGuest(t, cluster.IPv6)
+	notInQuickGuest(t)
 	sizes := []bulk{
 		{ports: 10, externalIPs: 10, ranges: 1, endpoints: 3, perSlice: 1},
 		{ports: 1, ranges: 100, endpoints: 100, perSlice: 10},
 	}
-	if os.Getenv("SOAK_SEEDS") != "" && !testbed.InGuest() {
+	if soaking() && !testbed.InGuest() {
 		sizes = []bulk{
 			{ports: 100, externalIPs: 190, ranges: 1, endpoints: 4, perSlice: 1},
 			{ports: 1, ranges: 20_000, endpoints: 4000, perSlice: 10},
@@ -228,7 +239,7 @@ func (w *world) oddServices() (all []object) {
 // The server refuses most of them, so each is offered alone, and those that pass are kept.
 func TestOddAddressesThatTheAPIServerAccepts(t *testing.T) {
 	onlyModern(t)
-	onceInGuest(t, cluster.IPv4)
+	notInQuickGuest(t)
 	w := newWorld(t, anyFamily(0))
 	w.start()
 	long := strings.Repeat("n", 58)

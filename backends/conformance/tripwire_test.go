@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"regexp"
 	"runtime"
 	"slices"
 	"sync"
@@ -183,16 +184,14 @@ func (t *tripwire) decide(call heldCall) {
 // it could write old rules over those of the next proxy.
 func (t *tripwire) kill(call heldCall) {
 	t.proxy.Stop(syscall.SIGKILL)
-	err := testbed.Await(func() error {
-		if t.ioctl(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&call.id)) {
-			return errors.New("a child has outlived the proxy, and still waits to write")
-		}
-		return nil
-	})
-	if err != nil {
-		t.w.Error(err)
+	// The kernel has signalled the child by now, though that may have yet to run.
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", call.thread)) // empty if it has gone
+	if !killPending.Match(status) && t.ioctl(unix.SECCOMP_IOCTL_NOTIF_ID_VALID, unsafe.Pointer(&call.id)) {
+		t.w.Error("a child has outlived the proxy, and still waits to write")
 	}
 }
+
+var killPending = regexp.MustCompile(`(?m)^(Sig|Shd)Pnd:\s\w*[13579bdf]\w\w$`) // the ninth bit
 
 // writes is false for the netlink requests that are known only to read.
 func (c heldCall) writes() bool {
