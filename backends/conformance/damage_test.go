@@ -13,15 +13,16 @@ import (
 	"github.com/vishvananda/netlink"
 )
 
-// damage does to node-a's rules one thing that another program might. Each of
-// these makes the same number of choices whatever the kernel holds, so that the
+// damage does to node-a's rules one thing that another program might. It
+// makes the same number of choices whatever the kernel holds, so that the
 // rest of a seed's history stays the same.
 func (s *soak) damage() {
 	w, nth := s.w.in(pick(s.author, bothFamilies...)), s.IntN(1<<20)
 	ways := []func(*world, int){(*world).flushAny, (*world).deleteRule}
-	if *backend == nftables {
+	switch *backend {
+	case nftables:
 		ways = []func(*world, int){(*world).flushAny, (*world).damageTable, (*world).damageTable}
-	} else if *backend == ipvs {
+	case ipvs:
 		ways = append(ways, (*world).deleteServer, (*world).flushSet, (*world).deleteAddress)
 	}
 	pick(s.author, ways...)(w, nth)

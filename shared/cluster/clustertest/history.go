@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"flag"
 	"fmt"
 	"iter"
 	"os"
@@ -50,11 +51,11 @@ func setting(t *testing.T, name string, usual, least int) int {
 // ownFlags are those that the suite adds to the flags of "go test".
 func ownFlags() string {
 	var own []string
-	for _, arg := range os.Args[1:] {
-		if !strings.HasPrefix(arg, "-test.") {
-			own = append(own, arg)
+	flag.Visit(func(f *flag.Flag) {
+		if !strings.HasPrefix(f.Name, "test.") {
+			own = append(own, fmt.Sprintf("-%s=%s", f.Name, f.Value))
 		}
-	}
+	})
 	return strings.Join(own, " ")
 }
 
