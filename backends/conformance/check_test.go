@@ -36,7 +36,9 @@ func TestCheckTellsWhatTheHostLacks(t *testing.T) {
 	} else {
 		toolless := w.checkCommand(*backend)
 		toolless.Env = append(toolless.Env, "PATH="+w.TempDir())
-		w.says(toolless, 1, "install the package iptables")
+		if out := w.says(toolless, 1, "install the package iptables"); strings.Contains(out, "nf_conntrack_tcp_timeout") {
+			w.Errorf("sysctls were tried with no backend to load their modules:\n%s", out)
+		}
 	}
 	if after := rules(); after != before {
 		w.Errorf("check left rules:\n%s", after)

@@ -29,8 +29,9 @@ func (p Proxy) Check(ctx context.Context, out io.Writer) error {
 
 	// Without privileges, every probe of the kernel would fail for that one cause.
 	if !host.Linux || list.add("privileges", host.CheckPrivileges(), true) {
-		p.checkKernel(&list, families)
-		p.checkSysctls(&list)
+		if p.checkKernel(&list, families) { // or the settings of a missing module would each fail too
+			p.checkSysctls(&list)
+		}
 		p.checkTraces(&list)
 	}
 	if host.Linux {
@@ -66,7 +67,8 @@ func (c checklist) write(out io.Writer) (verdict error) {
 	return verdict
 }
 
-func (p Proxy) checkKernel(list *checklist, families []cluster.Family) {
+// checkKernel reports whether some family can be served.
+func (p Proxy) checkKernel(list *checklist, families []cluster.Family) bool {
 	k := p.openFamilies()
 	defer k.close()
 	for _, family := range allFamilies {
@@ -82,6 +84,7 @@ func (p Proxy) checkKernel(list *checklist, families []cluster.Family) {
 	if host.Linux {
 		list.add("conntrack clean-up", conntrack.Check(), true)
 	}
+	return len(k.backends) > 0
 }
 
 func (p Proxy) checkSysctls(list *checklist) {
