@@ -38,7 +38,7 @@ func (s Store) Fetch(p Package) ([]byte, error) {
 	if content, err := os.ReadFile(cached); err == nil && hash(content) == p.SHA256 {
 		return content, nil
 	}
-	err := s.fill(cached, p)
+	content, err := s.fill(cached, p)
 	if errors.Is(err, ErrGone) {
 		return nil, fmt.Errorf("cannot fetch %s: %w. Debian drops a version once it is replaced: take the current ones with \"make image-lock\", "+
 			"or give -mirror and -security-mirror the addresses of a day at snapshot.debian.org", p, err)
@@ -46,30 +46,31 @@ func (s Store) Fetch(p Package) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot fetch %s: %w", p, err)
 	}
-	return os.ReadFile(cached)
+	return content, nil
 }
 
-func (s Store) fill(cached string, p Package) error {
+// fill returns the very bytes that it has checked: others may be able to write to the cache.
+func (s Store) fill(cached string, p Package) ([]byte, error) {
 	if err := os.MkdirAll(s.Cache, 0o755); err != nil {
-		return err
+		return nil, err
 	}
 	dir, err := os.MkdirTemp(s.Cache, "partial")
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer os.RemoveAll(dir)
 	partial := filepath.Join(dir, "package.deb")
 	if err := download(s.Mirrors.url(p), partial); err != nil {
-		return err
+		return nil, err
 	}
 	content, err := os.ReadFile(partial)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if got := hash(content); got != p.SHA256 {
-		return fmt.Errorf("the mirror's file has the SHA-256 %s, but the lock says %s; try another mirror", got, p.SHA256)
+		return nil, fmt.Errorf("the mirror's file has the SHA-256 %s, but the lock says %s; try another mirror", got, p.SHA256)
 	}
-	return os.Rename(partial, cached)
+	return content, os.Rename(partial, cached)
 }
 
 func hash(content []byte) string { return fmt.Sprintf("%x", sha256.Sum256(content)) }
