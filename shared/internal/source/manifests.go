@@ -151,7 +151,7 @@ func (m *Manifests) publish() {
 	for _, path := range slices.Sorted(maps.Keys(m.files)) {
 		if content := m.files[path].objects; content != nil {
 			if repeated := all.merge(content); len(repeated) > 0 {
-				klog.Warningf("%s: %d objects are ignored because a file with an earlier name defines them, such as %s",
+				klog.Warningf("%s: %d objects are ignored because a file with an earlier name defines them, such as %q",
 					path, len(repeated), slices.Min(repeated))
 			}
 		}
