@@ -128,7 +128,7 @@ func parseExplain(ctx context.Context, name string, args []string) (p proxy.Prox
 	hostname, _ := os.Hostname() // with none, the name has been given
 	q.NeedsNode = p.Config.Manifests == "" || (line.own["node-name"] == "" && strings.EqualFold(p.Config.NodeName, hostname))
 	if !q.Offline && line.own["node-name"] != "" {
-		return p, q, errors.New("a running proxy answers only for its own node; with --node-name, give --kubeconfig or --manifests")
+		return p, q, errors.New("a running proxy answers only for its own node; leave out --node-name, or give --kubeconfig or --manifests")
 	}
 	return p, q, nil
 }
@@ -161,7 +161,7 @@ func (line explainLine) override(c *config.Config, serverIsFlag bool) (offline b
 	}
 	if given.Manifests == "" && given.Kubeconfig == "" {
 		if given.APIServer != "" {
-			return false, errors.New("--api-server needs --kubeconfig")
+			return false, errors.New("--api-server needs --kubeconfig; to ask the running proxy, leave it out")
 		}
 		return false, nil
 	}

@@ -66,6 +66,24 @@ func TestExplainTakesNothingFromThisHost(t *testing.T) {
 	}
 }
 
+func TestExplainOnOtherDumps(t *testing.T) {
+	const node = "kind: Node\nmetadata: {name: node-a}\nstatus: {addresses: [{type: InternalIP, address: 192.0.2.1}]}\n---\n"
+	const service = "kind: Service\nmetadata: {name: a}\nspec: {clusterIP: 10.96.0.1, externalIPs: [192.0.2.1], ports: [{port: 10256}]}\n"
+	for _, c := range []struct{ text, want string }{
+		{node + service, "problem: 192.0.2.1:10256/TCP is not served: it would cut off a daemon"},
+		{node + service, "note: no Service has an EndpointSlice"},
+		{service, `note: there is no Node "node-a"`},
+	} {
+		path := filepath.Join(t.TempDir(), "dump.yaml")
+		if err := os.WriteFile(path, []byte(c.text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if code, stdout, stderr := invoke(t, "kube-proxy-nftables explain default/a --node-name node-a --manifests "+path); code != 0 || !strings.Contains(stdout, c.want) {
+			t.Errorf("got %d, %q and %q, want %q", code, stdout, stderr, c.want)
+		}
+	}
+}
+
 func TestExplainRefusesBadQuestions(t *testing.T) {
 	for args, want := range map[string]string{
 		"":                             "give NAMESPACE/SERVICE",

@@ -83,15 +83,20 @@ func (p Proxy) offlineView(ctx context.Context, needsNode bool) (explain.View, e
 		}
 		view.Notes = append(view.Notes, fmt.Sprintf("there is no Node %q, so its addresses, zone and pod CIDRs are unknown", view.Node))
 	}
+	// "kubectl get all" has none, and then every Service seems to have no endpoint.
+	if !slices.ContainsFunc(all.Services, func(s cluster.ServiceState) bool { return len(s.Slices) > 0 }) {
+		view.Notes = append(view.Notes, "no Service has an EndpointSlice; a dump must include them, and Endpoints objects are not read")
+	}
 	all.HostAddrs = slices.Concat(p.Config.NodeIPs, all.Node.IPs)
 	slices.SortFunc(all.HostAddrs, netip.Addr.Compare)
 	all.HostAddrs = slices.Compact(all.HostAddrs)
 
 	options := p.planOptions(allFamilies)
 	options.RoutesLoopback = false // that is this host's setting, and not the node's
+	options.Protected.Ports = p.ownPorts()
 	view.Planner, view.HostAddrs = plan.NewPlanner(options), all.HostAddrs
 	view.Planner.Apply(all)
-	view.Notes = append(view.Notes, "no proxy was asked: this follows from the settings given here, and from the addresses that the Node lists")
+	view.Notes = append(view.Notes, "no proxy was asked: this follows from the settings given here, and from the Node's first address of each family")
 	return view, nil
 }
 

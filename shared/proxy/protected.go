@@ -16,11 +16,7 @@ const sshPort = 22
 // protected finds what no Service may take from this node.
 func (p Proxy) protected(ctx context.Context) (kept plan.Protected) {
 	c := p.Config
-	for _, listener := range []netip.AddrPort{c.HealthAddress, c.MetricsAddress} {
-		if listener.IsValid() {
-			kept.Ports = append(kept.Ports, listener.Port())
-		}
-	}
+	kept.Ports = p.ownPorts()
 	// An operator who has moved sshd may want its port for a Service, such as a Git server.
 	if host.Listens(sshPort) {
 		kept.Ports = append(kept.Ports, sshPort)
@@ -32,4 +28,13 @@ func (p Proxy) protected(ctx context.Context) (kept plan.Protected) {
 		}
 	}
 	return kept
+}
+
+func (p Proxy) ownPorts() (ports []uint16) {
+	for _, listener := range []netip.AddrPort{p.Config.HealthAddress, p.Config.MetricsAddress} {
+		if listener.IsValid() {
+			ports = append(ports, listener.Port())
+		}
+	}
+	return ports
 }
