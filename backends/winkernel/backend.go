@@ -124,7 +124,7 @@ func (b *backend) pass(ctx context.Context) error {
 	if err := drain(ctx, b.stale.addrs, netip.Addr.Compare, b.choose); err != nil {
 		return err
 	}
-	if err := drain(ctx, b.stale.keys, b.wanted.compareKeys, b.reconcile); err != nil {
+	if err := drain(ctx, b.stale.keys, b.wanted.checksLast, b.reconcile); err != nil {
 		return err
 	}
 	b.stale.loose.addAll(maps.Keys(b.failures.loose))

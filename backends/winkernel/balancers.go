@@ -23,7 +23,7 @@ func (b *backend) reconcile(key plan.Key) error {
 	} else {
 		err = b.write(w, want)
 	}
-	if w != nil && b.wanted.isCheck(w.check) {
+	if w != nil && w.check != (plan.Key{}) {
 		b.stale.keys.add(w.check)
 	}
 	// HNS has answered since an earlier failure, so then it is this call that it chokes on.

@@ -69,9 +69,9 @@ func (d *demand) addPort(service cluster.Name, port *plan.Port) {
 	first := len(d.wishes)
 	for i := range port.Frontends {
 		f := &port.Frontends[i]
-		w := &wish{service: service, key: f.Key, kind: kinds[f.Kind], traits: traitsOf(port, f)}
-		if w.members = port.Endpoints(f.Routes[plan.FromOutside].Verdict); len(w.members) == 0 && f.Kind == plan.LoadBalancer {
-			w.members, w.lingers = port.Lingering, true
+		w := &wish{service: service, key: f.Key, kind: kinds[f.Kind], traits: traitsOf(port, f), lingers: f.Lingers}
+		if w.members = port.Endpoints(f.Routes[plan.FromOutside].Verdict); f.Lingers {
+			w.members = port.Lingering
 		}
 		d.wishes = append(d.wishes, w)
 		if f.ProbePort != 0 {

@@ -15,7 +15,6 @@ import (
 	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hnssim"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/cluster/clustertest"
-	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
 var seeds = flag.Int("seeds", 16, "how many random histories to try")
@@ -212,8 +211,8 @@ func (h *history) compare() {
 
 func (h *history) lingers(frontend string) bool {
 	for _, s := range h.planner.Plan().Services {
-		for port, f := range s.Frontends() {
-			if f.Kind == plan.LoadBalancer && len(port.Lingering) > 0 && frontend == fmt.Sprintf("%s/%d", netip.AddrPortFrom(f.Addr, f.Port), f.Protocol) {
+		for _, f := range s.Frontends() {
+			if f.Lingers && frontend == fmt.Sprintf("%s/%d", netip.AddrPortFrom(f.Addr, f.Port), f.Protocol) {
 				return true
 			}
 		}

@@ -1,14 +1,10 @@
 package winkernel
 
-import (
-	"net/netip"
-	"time"
-)
+import "time"
 
 const (
 	firstPause   = 250 * time.Millisecond
 	longestPause = 30 * time.Second
-	longestWatch = 8 * time.Second
 )
 
 type retry struct {
@@ -40,36 +36,6 @@ func (r retries[K]) due() (first time.Time) {
 		first = earliest(first, one.at)
 	}
 	return first
-}
-
-// watch looks at HNS ever less often for what the CNI is about to add, since
-// no event will tell of it.
-type watch struct {
-	retry
-	awaited set[netip.Addr] // of pods on this node that have no endpoint yet
-}
-
-func (w *watch) await(addr netip.Addr, missing bool) {
-	if !missing {
-		delete(w.awaited, addr)
-	} else if !w.awaited.has(addr) {
-		w.awaited.add(addr)
-		w.restart()
-	}
-}
-
-func (w *watch) restart() { w.retry = retry{}.next(longestWatch) }
-
-// advance returns the time of the next look, or zero for none.
-func (w *watch) advance() time.Time {
-	switch {
-	case w.at.IsZero() || time.Now().Before(w.at):
-	case w.pause == longestWatch && len(w.awaited) == 0:
-		w.retry = retry{}
-	default:
-		w.retry = w.next(longestWatch)
-	}
-	return w.at
 }
 
 // earliest takes the zero time for never.

@@ -55,3 +55,10 @@ func drain[T comparable](ctx context.Context, s set[T], order func(a, b T) int, 
 	}
 	return nil
 }
+
+// removeFrom takes an item out of one list of an index.
+func removeFrom[K, V comparable](index map[K][]V, key K, item V) {
+	if index[key] = slices.DeleteFunc(index[key], func(v V) bool { return v == item }); len(index[key]) == 0 {
+		delete(index, key)
+	}
+}

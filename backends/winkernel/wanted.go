@@ -13,7 +13,7 @@ import (
 type wanted struct {
 	family   cluster.Family
 	services map[cluster.Name]demand
-	wishes   map[plan.Key][]*wish // several only for a health check; the first has the best claim
+	wishes   map[plan.Key][]*wish // several only for a health check that frontends share
 	uses     map[netip.Addr]map[cluster.Name]use
 }
 
@@ -54,7 +54,8 @@ func (w wanted) set(name cluster.Name, s *plan.Service, marks stale) {
 	}
 }
 
-// useOf sums up what all Services do with an address.
+// useOf sums up what all Services do with an address, since they share its HNS
+// endpoint. A remote one would lead away from a pod that any slice puts here.
 func (w wanted) useOf(addr netip.Addr) (all use) {
 	for _, u := range w.uses[addr] {
 		all |= u
@@ -73,17 +74,15 @@ func (w wanted) markUsers(addr netip.Addr, keys set[plan.Key]) {
 	}
 }
 
-// compareWishes puts a Service's own port before a health check. Those have no
-// behind, and the zero Key sorts first.
+// compareWishes makes the choice among those for one health check the same at every start.
 func compareWishes(a, b *wish) int { return compareKeys(a.behind, b.behind) }
 
-// isCheck is false if a Service has that port itself.
 func (w wanted) isCheck(key plan.Key) bool {
 	return len(w.wishes[key]) > 0 && w.wishes[key][0].kind == healthCheck
 }
 
-// compareKeys puts health checks last, since each follows another frontend.
-func (w wanted) compareKeys(a, b plan.Key) int {
+// checksLast is the order of writing, since a health check follows another frontend.
+func (w wanted) checksLast(a, b plan.Key) int {
 	rank := func(k plan.Key) int {
 		if w.isCheck(k) {
 			return 1
@@ -95,11 +94,4 @@ func (w wanted) compareKeys(a, b plan.Key) int {
 
 func compareKeys(a, b plan.Key) int {
 	return cmp.Or(a.Addr.Compare(b.Addr), cmp.Compare(a.Port, b.Port), cmp.Compare(a.Protocol, b.Protocol))
-}
-
-// removeFrom takes an item out of one list of an index.
-func removeFrom[K, V comparable](index map[K][]V, key K, item V) {
-	if index[key] = slices.DeleteFunc(index[key], func(v V) bool { return v == item }); len(index[key]) == 0 {
-		delete(index, key)
-	}
 }

@@ -116,11 +116,26 @@ func (d draft) balanceIngress(port *Port, all []candidate) {
 	anyReady := slices.ContainsFunc(all, func(c candidate) bool { return c.state == ready && (c.local || !local) })
 	for i := range port.Frontends {
 		f := &port.Frontends[i]
-		f.KeepsDestination = f.Kind == LoadBalancer && d.in.Service.PreserveDestination
-		if f.Kind == LoadBalancer && anyReady && d.options.ForwardProbes {
-			f.ProbePort = cmp.Or(d.in.Service.HealthCheckPort, d.options.ProbePort)
+		if f.Kind != LoadBalancer {
+			continue
+		}
+		f.KeepsDestination, f.Lingers = d.in.Service.PreserveDestination, len(port.Lingering) > 0
+		if key, forwarded := d.probeKey(d.in.Service, address{f.Addr, f.Kind}); forwarded && anyReady && d.isFreeForProbes(key) {
+			f.ProbePort = key.Port
 		}
 	}
+}
+
+// probeKey is where a load balancer sends its health checks for one of a Service's addresses.
+func (p *Planner) probeKey(s *cluster.Service, a address) (key Key, forwarded bool) {
+	key = Key{a.addr, cmp.Or(s.HealthCheckPort, p.options.ProbePort), cluster.TCP, cluster.FamilyOf(a.addr)}
+	return key, p.options.ForwardProbes && a.kind == LoadBalancer && key.Port != 0
+}
+
+// isFreeForProbes is false if some Service has that port itself.
+func (d draft) isFreeForProbes(key Key) bool {
+	first := d.claims[key][0]
+	return first.probe || d.protects(key, first.kind) != ""
 }
 
 // residents lists the addresses of one family's slices.

@@ -13,15 +13,17 @@ import (
 type claims map[Key][]claim
 
 type claim struct {
-	service     *cluster.Service
-	asClusterIP bool
+	service *cluster.Service
+	kind    Kind
+	probe   bool // it is only for a forwarded health check, which Services can share
 }
 
 // compare ranks claims by facts that every node sees alike. A ClusterIP comes
-// first, because anyone may write any address into externalIPs.
+// first, because anyone may write any address into externalIPs, and a probe last.
 func (c claim) compare(o claim) int {
 	return cmp.Or(
-		trueFirst(c.asClusterIP, o.asClusterIP),
+		trueFirst(c.kind == ClusterIP, o.kind == ClusterIP),
+		trueFirst(!c.probe, !o.probe),
 		c.service.Created.Compare(o.service.Created),
 		c.service.Name.Compare(o.service.Name),
 	)
@@ -48,11 +50,11 @@ func (cs claims) stake(key Key, c claim, stale nameSet) {
 	cs[key] = slices.Insert(cs[key], rank, c)
 }
 
-func (cs claims) withdraw(key Key, service *cluster.Service, stale nameSet) {
-	if cs.owner(key) == service {
+func (cs claims) withdraw(key Key, c claim, stale nameSet) {
+	if cs[key][0] == c {
 		cs.ownerChanged(key, stale)
 	}
-	cs[key] = slices.DeleteFunc(cs[key], func(c claim) bool { return c.service == service })
+	cs[key] = slices.DeleteFunc(cs[key], func(o claim) bool { return o == c })
 	if len(cs[key]) == 0 {
 		delete(cs, key)
 	}
@@ -65,9 +67,9 @@ func (cs claims) ownerChanged(key Key, stale nameSet) {
 	}
 }
 
-// wanted yields every key that a Service claims, once each.
-func (p *Planner) wanted(s *cluster.Service) iter.Seq2[Key, Kind] {
-	return func(yield func(Key, Kind) bool) {
+// wanted yields every claim of a Service, once each.
+func (p *Planner) wanted(s *cluster.Service) iter.Seq2[Key, claim] {
+	return func(yield func(Key, claim) bool) {
 		if s == nil || frontendCount(s) > maxFrontends {
 			return
 		}
@@ -82,17 +84,22 @@ func (p *Planner) wanted(s *cluster.Service) iter.Seq2[Key, Kind] {
 	}
 }
 
-func (p *Planner) wantedIn(s *cluster.Service, clusterIP netip.Addr, yield func(Key, Kind) bool) bool {
+func (p *Planner) wantedIn(s *cluster.Service, clusterIP netip.Addr, yield func(Key, claim) bool) bool {
 	addrs, health := p.addresses(s, clusterIP), healthKey(s, cluster.FamilyOf(clusterIP))
 	claimed := s.HealthCheckPort == 0
 	for _, port := range s.Ports {
 		for key, kind := range keys(addrs, port) {
-			if claimed = claimed || key == health; !yield(key, kind) {
+			if claimed = claimed || key == health; !yield(key, claim{service: s, kind: kind}) {
 				return false
 			}
 		}
 	}
-	return claimed || yield(health, NodePort)
+	for _, a := range addrs {
+		if key, forwarded := p.probeKey(s, a); forwarded && !yield(key, claim{service: s, kind: a.kind, probe: true}) {
+			return false
+		}
+	}
+	return claimed || yield(health, claim{service: s, kind: NodePort})
 }
 
 // healthKey is contested like a NodePort, which would hide its listener.

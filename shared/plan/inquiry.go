@@ -12,10 +12,12 @@ import (
 // Input returns what a Service's plan was made from.
 func (p *Planner) Input(name cluster.Name) cluster.ServiceState { return p.inputs[name] }
 
-// Claimants lists the Services that want a key, its owner first.
+// Claimants lists the Services that want a key for a port, its owner first.
 func (p *Planner) Claimants(key Key) (names []cluster.Name) {
 	for _, c := range p.claims[key] {
-		names = append(names, c.service.Name)
+		if !c.probe {
+			names = append(names, c.service.Name)
+		}
 	}
 	return names
 }

@@ -153,8 +153,11 @@ type Frontend struct {
 	Guarded bool
 
 	// These are for a backend that has Balancers.
-	KeepsDestination bool   // endpoints see this address, and not their own
-	ProbePort        uint16 // unless zero, this TCP port of the address leads to the node itself
+	KeepsDestination bool // endpoints see this address, and not their own
+	Lingers          bool // it has no endpoint to choose from, and keeps those of Port.Lingering
+	// ProbePort, unless zero, is a TCP port of the address that leads to the node
+	// itself. Several frontends may name the same one, but it is no frontend's key.
+	ProbePort uint16
 }
 
 // Kind says which field of the Service a frontend comes from.

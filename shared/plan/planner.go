@@ -92,11 +92,11 @@ func (p *Planner) applySurroundings(around cluster.Surroundings) bool {
 func (p *Planner) applyService(state cluster.ServiceState, stale nameSet) {
 	stale[state.Name] = struct{}{}
 	if old := p.inputs[state.Name].Service; old != state.Service {
-		for key := range p.wanted(old) {
-			p.claims.withdraw(key, old, stale)
+		for key, c := range p.wanted(old) {
+			p.claims.withdraw(key, c, stale)
 		}
-		for key, kind := range p.wanted(state.Service) {
-			p.claims.stake(key, claim{state.Service, kind == ClusterIP}, stale)
+		for key, c := range p.wanted(state.Service) {
+			p.claims.stake(key, c, stale)
 		}
 	}
 	if state.Service == nil {

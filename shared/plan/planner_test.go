@@ -50,6 +50,7 @@ func TestAnyHistoryGivesThePlanOfAFreshStart(t *testing.T) {
 			o.Capabilities.MaxPairs, o.Capabilities.MaxPinned = 1000, 50
 		}
 		o.PodsByNode, o.Capabilities.PinsAddressOnly = seed%2 == 0, seed%3 == 0
+		o.ForwardProbes, o.ProbePort = seed%4 == 1, 80 // which Services have too
 		o.NodePorts = plan.NodePortSelector{Primary: true, Ranges: prefixes("::1/128")}
 		planner, follower := plan.NewPlanner(o), map[cluster.Name]*plan.Service{}
 		for step, whole := range h.Walk(t) {
@@ -95,6 +96,16 @@ func keepsItsPromises(t *testing.T, p *plan.Plan) {
 				if (route.Verdict == plan.ToCluster || route.Verdict == plan.ToLocal) && !usable(port.Endpoints(route.Verdict), port.Live) {
 					t.Fatalf("%s leads to a list that is empty, unsorted or not live:\n%s", f.Key, s)
 				}
+			}
+		}
+	}
+	for _, s := range p.Services {
+		for port, f := range s.Frontends() {
+			if seen[plan.Key{Addr: f.Addr, Port: f.ProbePort, Protocol: cluster.TCP, Family: f.Family}] {
+				t.Fatalf("the probe of %s is for a frontend's port:\n%s", f.Key, describe(p))
+			}
+			if f.Lingers && len(port.Endpoints(f.Routes[plan.FromOutside].Verdict)) > 0 {
+				t.Fatalf("%s lingers, though it has endpoints:\n%s", f.Key, s)
 			}
 		}
 	}

@@ -19,7 +19,7 @@ func (in *inquiry) frontend(s *plan.Service, port *plan.Port, f *plan.Frontend) 
 	if f.Kind == plan.LoadBalancer {
 		in.noteOpenFamily(s, f)
 	}
-	if f.Kind == plan.LoadBalancer && len(port.Lingering) > 0 {
+	if f.Lingers {
 		in.note("the load balancer of %s keeps %d terminating endpoints, so that their connections last", f.Key, len(port.Lingering))
 	}
 	return out
