@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/kubeproxy/kube-proxy/legacy/internal/pipe"
 	"github.com/kubeproxy/kube-proxy/shared/textfile"
 )
 
@@ -26,7 +27,9 @@ const Stdin = "-"
 // the text files in and below a directory.
 func Read(path string, stdin io.Reader) ([]Text, error) {
 	if path == Stdin {
-		return stream("standard input", stdin)
+		const name = "standard input"
+		content, err := pipe.ReadAll(name, stdin, MaxSize)
+		return streamed(name, content, err)
 	}
 	info, err := os.Stat(path)
 	switch {
@@ -34,8 +37,9 @@ func Read(path string, stdin io.Reader) ([]Text, error) {
 		return nil, fmt.Errorf("%s cannot be read: %w", path, cause(err))
 	case info.IsDir():
 		return directory(path)
-	case info.Mode()&fs.ModeNamedPipe != 0:
-		return pipe(path)
+	case pipe.Is(path):
+		content, err := pipe.Read(path, MaxSize)
+		return streamed(path, content, err)
 	}
 	content, err := textfile.Read(path, MaxSize)
 	if err != nil {
@@ -58,32 +62,11 @@ func Find(path string) (Text, error) {
 	return Text{Name: path, Content: string(content), Origin: Found}, err
 }
 
-func pipe(path string) ([]Text, error) {
-	f, err := os.Open(path)
+func streamed(name string, content []byte, err error) ([]Text, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	return stream(path, f)
-}
-
-func stream(name string, r io.Reader) ([]Text, error) {
-	content, err := readAll(r)
-	if err == nil {
-		content, err = textfile.Normalize(content)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
 	return []Text{{Name: name, Content: string(content), Origin: Streamed}}, nil
-}
-
-func readAll(r io.Reader) ([]byte, error) {
-	content, err := io.ReadAll(io.LimitReader(r, MaxSize+1))
-	if len(content) > MaxSize {
-		return nil, fmt.Errorf("it gave more than the limit of %d MiB", MaxSize>>20)
-	}
-	return content, err
 }
 
 func directory(root string) (texts []Text, err error) {
@@ -106,8 +89,8 @@ func directory(root string) (texts []Text, err error) {
 	return texts, nil
 }
 
-// LooksRelevant tells by their names the files of a directory that must be
-// readable from the executables and private keys that lie beside them.
+// LooksRelevant reports whether a file of a directory must be readable, going by
+// its name. Executables and private keys often lie beside those that must.
 func LooksRelevant(path string) bool {
 	switch strings.ToLower(filepath.Ext(path)) {
 	case ".yaml", ".yml", ".json", ".manifest", ".service", ".env", ".sh", ".ps1":

@@ -103,7 +103,9 @@ func TestReadFileTakesAPipeButNoDirectory(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		return // a pipe has no such path there
 	}
-	for content, fits := range map[string]bool{cleanYAML: true, strings.Repeat("#", 2*MaxFileSize): false} {
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(cleanYAML)
+	untidy := "\ufeff" + strings.ReplaceAll(cleanYAML, "\n", "\r\n")
+	for content, fits := range map[string]bool{cleanYAML: true, wide: true, untidy: true, strings.Repeat("#", 2*MaxFileSize): false} {
 		r, w, err := os.Pipe()
 		if err != nil {
 			t.Fatal(err)
@@ -112,7 +114,7 @@ func TestReadFileTakesAPipeButNoDirectory(t *testing.T) {
 			defer w.Close()
 			_, _ = w.WriteString(content) // it fails once the reader has had enough
 		}()
-		if got, err := ReadFile(fmt.Sprint("/dev/fd/", r.Fd())); (err == nil) != fits || (string(got) == content) != fits {
+		if got, err := ReadFile(fmt.Sprint("/dev/fd/", r.Fd())); (err == nil) != fits || (string(got) == cleanYAML) != fits {
 			t.Errorf("%d bytes: got %d and %v", len(content), len(got), err)
 		}
 		r.Close()
