@@ -150,12 +150,14 @@ func differences(want, got config.Config, from, to string, report parsed) (all [
 	}
 	want.Quirks, want.NodePortAddresses = got.Quirks, got.NodePortAddresses
 	want.APIServer = strings.Replace(want.APIServer, "me:pw@", "", 1)
+	if to != "winkernel" {
+		usual.IPVS.ExcludeCIDRs = want.IPVS.ExcludeCIDRs // every backend for Linux spares those virtual servers
+	}
 	switch {
 	case from == "ipvs" && to != "ipvs":
-		usual.IPVS.ExcludeCIDRs = want.IPVS.ExcludeCIDRs // every backend spares those virtual servers
 		all, want.IPVS = append(all, ipvsDifferences(want.IPVS, report)...), usual.IPVS
 	case from != "ipvs":
-		want.IPVS = usual.IPVS // it only spared virtual servers when another mode's were removed
+		want.IPVS = usual.IPVS
 		if to == "ipvs" && got.IPVS.CaptureBit != got.MasqueradeBit {
 			want.IPVS.CaptureBit = got.IPVS.CaptureBit
 		} else if to == "ipvs" {

@@ -20,11 +20,8 @@ func (a *assessment) retarget() *config.Config {
 	if a.metricsOff {
 		c.MetricsAddress = netip.AddrPort{}
 	}
-	if a.from() != IPVS {
-		c.IPVS = config.Default().IPVS
-		if c.IPVS.CaptureBit == c.MasqueradeBit {
-			c.IPVS.CaptureBit = config.Default().MasqueradeBit // which is then free
-		}
+	if a.from() != IPVS && c.IPVS.CaptureBit == c.MasqueradeBit {
+		c.IPVS.CaptureBit = config.Default().MasqueradeBit // which is then free
 	}
 	return &c
 }

@@ -28,6 +28,8 @@ func TestIgnoredFlags(t *testing.T) {
 		{"--cleanup --init-only --boot-id-file=x", ""}:                                               "no-effect --boot-id-file, no-effect --init-only",
 		{"--conntrack-max-per-core=0 --conntrack-min=5", ""}:                                         "no-effect --conntrack-min",
 		{"--proxy-mode=nftables --iptables-sync-period=1m", ""}:                                      "",
+		{"--cleanup --ipvs-exclude-cidrs=192.0.2.0/24", ""}:                                          "",
+		{"--proxy-mode=nftables --ipvs-exclude-cidrs=192.0.2.1", ""}:                                 "no-effect --ipvs-exclude-cidrs",
 		{"--ipvs-sync-period=30s --ipvs-scheduler=rr", ""}:                                           "",
 		{"--proxy-mode=ipvs --iptables-localhost-nodeports=0", ""}:                                   "unread-setting --iptables-localhost-nodeports",
 		{"--feature-gates=AllAlpha=true --log-json-split-stream --log-text-info-buffer-size=1k", ""}: "no-effect --log-json-split-stream, no-effect --log-text-info-buffer-size",

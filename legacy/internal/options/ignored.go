@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubeproxy/kube-proxy/legacy/internal/finding"
 	"github.com/kubeproxy/kube-proxy/legacy/internal/gates"
+	"github.com/kubeproxy/kube-proxy/legacy/internal/lenient"
 )
 
 // findIgnored reports each valid setting that changes nothing.
@@ -91,6 +92,7 @@ var readers = map[string][]v1alpha1.ProxyMode{
 	"iptables.masqueradeBit":      {IPTables, IPVS},
 	"iptables.localhostNodePorts": {IPTables},
 	"ipvs":                        {IPVS},
+	"ipvs.excludeCIDRs":           linuxModes, // each removes what ipvs mode has left
 	"nftables":                    {NFTables},
 	"winkernel":                   {Kernelspace},
 	"clusterCIDR":                 linuxModes,
@@ -145,6 +147,8 @@ func (p *parser) whyIdle(field string) (meaning, remedy string) {
 			fmt.Sprintf("set %s to %s, or remove it", p.nameOf("detectLocalMode"), user)
 	case field == "conntrack.min" && *c.Conntrack.MaxPerCore == 0:
 		return fmt.Sprintf("the table's size is left alone, since %s is 0", p.nameOf("conntrack.maxPerCore")), "raise that, or remove this"
+	case field == "ipvs.excludeCIDRs" && slices.ContainsFunc(c.IPVS.ExcludeCIDRs, isNoCIDR): // which only ipvs mode refuses
+		return "an entry is not a CIDR, so it spares no virtual server", "correct that entry"
 	case field == "configSyncPeriod":
 		return "the proxy has no cache to replay", "remove it, and set the sync period to check the rules more or less often"
 	case field == "portRange":
@@ -158,3 +162,5 @@ func (p *parser) whyIdle(field string) (meaning, remedy string) {
 	}
 	return "", ""
 }
+
+func isNoCIDR(text string) bool { return !lenient.Prefix(text).IsValid() }
