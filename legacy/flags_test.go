@@ -38,6 +38,7 @@ func TestRetired(t *testing.T) {
 		"log-dir":             "--log-dir is an old kube-proxy flag that is gone; remove it" + orLint,
 		"portRange":           "",
 		"nftables.syncPeriod": "",
+		"emulated-version":    "", // which only other components have
 		"never-was":           "",
 	} {
 		if got := Retired(flag); got != want {

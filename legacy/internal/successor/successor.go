@@ -133,6 +133,4 @@ var successors = map[string]Successor{
 	"skip-headers":       {},
 	"skip-log-headers":   {},
 	"stderrthreshold":    {},
-
-	"emulated-version": {}, // the other components have it, and installers pass it on
 }
