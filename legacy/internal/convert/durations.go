@@ -23,18 +23,19 @@ func (v *converter) periods() (sync, minSync time.Duration) {
 
 func (v *converter) conntrack() config.Conntrack {
 	old := v.Config.Conntrack
-	seconds := func(name string, d time.Duration) time.Duration {
-		return v.adjust("conntrack."+name, d, d.Truncate(time.Second))
-	}
 	return config.Conntrack{
 		MaxPerCore:     int(*old.MaxPerCore),
 		Min:            int(*old.Min),
-		TCPEstablished: seconds("tcpEstablishedTimeout", old.TCPEstablishedTimeout.Duration),
-		TCPCloseWait:   seconds("tcpCloseWaitTimeout", old.TCPCloseWaitTimeout.Duration),
-		UDP:            seconds("udpTimeout", old.UDPTimeout.Duration),
-		UDPStream:      seconds("udpStreamTimeout", old.UDPStreamTimeout.Duration),
+		TCPEstablished: v.seconds("conntrack.tcpEstablishedTimeout", old.TCPEstablishedTimeout.Duration),
+		TCPCloseWait:   v.seconds("conntrack.tcpCloseWaitTimeout", old.TCPCloseWaitTimeout.Duration),
+		UDP:            v.seconds("conntrack.udpTimeout", old.UDPTimeout.Duration),
+		UDPStream:      v.seconds("conntrack.udpStreamTimeout", old.UDPStreamTimeout.Duration),
 		TCPBeLiberal:   old.TCPBeLiberal,
 	}
+}
+
+func (v *converter) seconds(field string, d time.Duration) time.Duration {
+	return v.adjust(field, d, d.Truncate(time.Second))
 }
 
 // adjust caps a duration that has been rounded, and reports any change.

@@ -2,7 +2,6 @@ package convert
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/kubeproxy/kube-proxy/legacy/internal/options"
 	"github.com/kubeproxy/kube-proxy/shared/config"
@@ -16,11 +15,10 @@ func (v *converter) ipvs() config.IPVS {
 	if v.Config.Mode != options.IPVS {
 		return c
 	}
-	seconds := func(name string, d time.Duration) time.Duration {
-		return v.adjust("ipvs."+name, d, d.Truncate(time.Second))
-	}
 	c.Scheduler, c.StrictARP = cmp.Or(old.Scheduler, c.Scheduler), old.StrictARP
-	c.TCP, c.TCPFin, c.UDP = seconds("tcpTimeout", old.TCPTimeout.Duration), seconds("tcpFinTimeout", old.TCPFinTimeout.Duration), seconds("udpTimeout", old.UDPTimeout.Duration)
+	c.TCP = v.seconds("ipvs.tcpTimeout", old.TCPTimeout.Duration)
+	c.TCPFin = v.seconds("ipvs.tcpFinTimeout", old.TCPFinTimeout.Duration)
+	c.UDP = v.seconds("ipvs.udpTimeout", old.UDPTimeout.Duration)
 	c.BindExternalIPs = true // some clusters rely on the nodes answering ARP for them
 	return c
 }

@@ -5,6 +5,7 @@ package document
 import (
 	"bytes"
 	"slices"
+	"strings"
 )
 
 // Kind is the type of a Value.
@@ -50,6 +51,17 @@ func (v Value) Get(name string) Value {
 		}
 	}
 	return Value{}
+}
+
+// Header is Get for apiVersion or kind, the only keys whose case does not matter.
+func (v Value) Header(key string) Value {
+	value := v.Get(key)
+	for _, f := range v.Fields {
+		if value.Kind == Null && strings.EqualFold(f.Name, key) {
+			value = f.Value
+		}
+	}
+	return value
 }
 
 // At follows a path of names, and returns a Null if it ends early.

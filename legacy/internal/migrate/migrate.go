@@ -31,7 +31,7 @@ type Result struct {
 	To       Backend
 	Settings []Setting
 
-	New *New // nil if there is no modern set-up to give
+	New *Replacement // nil if there is no modern set-up to give
 }
 
 // Setting is an old setting that is in effect.
@@ -40,8 +40,8 @@ type Setting struct {
 	Place finding.Place // empty for a default
 }
 
-// New is a modern set-up.
-type New struct {
+// Replacement is a modern set-up.
+type Replacement struct {
 	Config     []byte
 	ConfigPath string // where Command expects it; empty if Command has all the settings as flags
 	Command    string

@@ -89,11 +89,8 @@ func (a *assessment) findLostGates() {
 	given := a.old.Config.FeatureGates
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		if gates.Tunes(name, given[name]) {
-			at := a.old.PlaceOf("featureGates." + name)
-			if a.old.ConfigFile == "" {
-				at = a.old.PlaceOf("featureGates")
-			}
-			a.findings.Add(finding.LostSetting, a.locate(at), fmt.Sprintf("%s=%t is not carried over, since %s has no feature gates", name, given[name], a.To.Command()), accept)
+			a.findings.Add(finding.LostSetting, a.locate(a.old.PlaceOfGate(name)),
+				fmt.Sprintf("%s=%t is not carried over, since %s has no feature gates", name, given[name], a.To.Command()), accept)
 		}
 	}
 }

@@ -17,9 +17,9 @@ import (
 )
 
 // write returns nil if the modern command would refuse the settings.
-func (a *assessment) write() *New {
+func (a *assessment) write() *Replacement {
 	d, err := a.draft()
-	n := &New{ConfigPath: a.configPath()}
+	n := &Replacement{ConfigPath: a.configPath()}
 	if err == nil {
 		n.Config, err = d.file()
 	}
@@ -41,7 +41,7 @@ func (a *assessment) write() *New {
 // mount a ConfigMap, where a Windows container finds its mounts depends on its
 // runtime, an edit by hand is easier without one, and chroot or its kind hides it.
 func (a *assessment) configPath() string {
-	if w := a.setup.Workload; a.call.Rerooted || (w != nil && (w.Kind == "Pod" || a.To == WinKernel || w.Fixed != "")) {
+	if w := a.setup.Workload; a.call.Rerooted || (w != nil && (w.Kind == "Pod" || a.To == WinKernel || w.Obstacle != "")) {
 		return ""
 	}
 	return a.To.configPath()
@@ -65,9 +65,9 @@ func (a *assessment) newArguments(d draft, configPath string) []script.Word {
 	return append(args, d.flags(configPath)...)
 }
 
-func (a *assessment) rewrite(w *setup.Workload, args []script.Word, n *New) error {
-	if w.Fixed != "" {
-		return errors.New(w.Fixed)
+func (a *assessment) rewrite(w *setup.Workload, args []script.Word, n *Replacement) error {
+	if w.Obstacle != "" {
+		return errors.New(w.Obstacle)
 	}
 	change := manifest.Change{Image: a.Image, Commands: []manifest.Command{{Site: a.call.Site, Line: a.call.Site.With(args)}}}
 	if n.ConfigPath != "" {
@@ -95,7 +95,7 @@ func (a *assessment) rewrite(w *setup.Workload, args []script.Word, n *New) erro
 var stockImage = regexp.MustCompile(`^(?:registry\.k8s\.io|k8s\.gcr\.io)/`)
 
 // judgeImage can tell only Kubernetes' own registry. An image from another may be a mirror of it, or this project's.
-func (a *assessment) judgeImage(w *setup.Workload, n *New) {
+func (a *assessment) judgeImage(w *setup.Workload, n *Replacement) {
 	n.Image = cmp.Or(a.Image, w.Image(a.call.Site))
 	if stockImage.MatchString(n.Image) {
 		a.findings.Add(finding.ImageNeeds, a.call.Program.Place, fmt.Sprintf("the image %s is Kubernetes' own, which cannot run the new command", n.Image),
@@ -104,7 +104,7 @@ func (a *assessment) judgeImage(w *setup.Workload, n *New) {
 }
 
 // initArguments shares the file with an init container only if its settings are the same.
-func (a *assessment) initArguments(call setup.Call, n *New) ([]script.Word, error) {
+func (a *assessment) initArguments(call setup.Call, n *Replacement) ([]script.Word, error) {
 	step := &assessment{Request: a.Request, setup: a.setup, call: call}
 	if !step.convert() {
 		first := step.findings.Of(finding.Error)[0]

@@ -61,25 +61,14 @@ func (p *parser) checkFirstDocument(documents []document.Value, broken *document
 	return false
 }
 
-// header finds apiVersion or kind, the only keys whose case does not matter.
-func header(doc document.Value, key string) document.Value {
-	value := doc.Get(key)
-	for _, f := range doc.Fields {
-		if value.Kind == document.Null && strings.EqualFold(f.Name, key) {
-			value = f.Value
-		}
-	}
-	return value
-}
-
 func isOurs(doc document.Value) bool {
-	return header(doc, "apiVersion").Text == apiVersion && header(doc, "kind").Text == kind
+	return doc.Header("apiVersion").Text == apiVersion && doc.Header("kind").Text == kind
 }
 
 // identify says what a file is, when its first document is not the proxy's.
 func identify(documents []document.Value) (line int, meaning, remedy string) {
 	first := documents[0]
-	version, itsKind := header(first, "apiVersion"), header(first, "kind")
+	version, itsKind := first.Header("apiVersion"), first.Header("kind")
 	if i := slices.IndexFunc(documents, isOurs); i > 0 {
 		whole := "the first document is of another kind, and no other is read"
 		if strings.HasPrefix(version.Text, "kubeadm.k8s.io/") {

@@ -28,7 +28,7 @@ func (p *parser) findIgnored() {
 		}
 	}
 	if relay := string(gates.LoopbackRelay); p.Config.FeatureGates[relay] && p.Config.Mode != NFTables {
-		p.findings.Add(finding.IdleGate, p.placeOfGate(relay), fmt.Sprintf("the gate %q acts only in nftables mode", relay), removeIt)
+		p.findings.Add(finding.IdleGate, p.PlaceOfGate(relay), fmt.Sprintf("the gate %q acts only in nftables mode", relay), removeIt)
 	}
 }
 

@@ -6,6 +6,7 @@
 package options
 
 import (
+	"cmp"
 	"time"
 
 	"k8s.io/kube-proxy/config/v1alpha1"
@@ -95,6 +96,11 @@ func (o *Options) PlaceOf(field string) finding.Place {
 		return place
 	}
 	return finding.Place{File: o.ConfigFile, Field: field}
+}
+
+// PlaceOfGate is the gate's own line in a file, or else the flag.
+func (o *Options) PlaceOfGate(name string) finding.Place {
+	return cmp.Or(o.places[child("featureGates", name)], o.PlaceOf("featureGates"))
 }
 
 // Periods are the sync periods that a mode reads.

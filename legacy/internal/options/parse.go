@@ -1,7 +1,6 @@
 package options
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -142,10 +141,6 @@ func (p *parser) takeHostnameFlag() {
 
 func (p *parser) setGates() {
 	var findings finding.List
-	p.Gates, findings = gates.New(p.Config.FeatureGates, p.placeOfGate)
+	p.Gates, findings = gates.New(p.Config.FeatureGates, p.PlaceOfGate)
 	p.findings = append(p.findings, findings...)
-}
-
-func (p *parser) placeOfGate(name string) finding.Place {
-	return cmp.Or(p.places[child("featureGates", name)], p.PlaceOf("featureGates"))
 }

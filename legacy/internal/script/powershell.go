@@ -90,7 +90,7 @@ func (ps *powerShell) statement(tokens []token) error {
 		return ps.command(tokens[1:])
 	case (first == "invoke-expression" || first == "iex") && len(tokens) > 1:
 		last := tokens[len(tokens)-1]
-		source := spaced(ps.argument(last), " ").String()
+		source := joined(ps.argument(last), " ").String()
 		if err := ps.scope.spend(ps.text, last.line, len(source)); err != nil {
 			return err
 		}
@@ -142,7 +142,7 @@ func (ps *powerShell) command(tokens []token) error {
 		case text == "," || text == "&" || text == "--%" || strings.Contains(redirect.FindString(text), "&"):
 		case redirect.MatchString(text):
 			if i++; i < len(tokens) && errorToFile.MatchString(text) {
-				c.Log = spaced(ps.argument(tokens[i]), " ").String()
+				c.Log = joined(ps.argument(tokens[i]), " ").String()
 			}
 		default:
 			c.Words = append(c.Words, flattened(ps.argument(tokens[i]))...)

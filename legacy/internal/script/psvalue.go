@@ -55,9 +55,9 @@ func (ps *powerShell) expression(tokens []token) (value []Word, known bool) {
 		case operator == ",":
 			value = array(value, operand)
 		case operator == "+":
-			value = []Word{spaced(value, " ").Join(spaced(flattened(operand), " "))}
+			value = []Word{joined(value, " ").Join(joined(flattened(operand), " "))}
 		case operator == "-join":
-			value = []Word{spaced(flattened(value), spaced(operand, "").String()).At(ps.text.At(t.line))}
+			value = []Word{joined(flattened(value), joined(operand, "").String()).At(ps.text.At(t.line))}
 		default:
 			return nil, false
 		}
@@ -152,7 +152,7 @@ func (ps *powerShell) interpolate(t token) Word {
 			length = 2
 		case quote != '\'' && referenceLength(text) > 0:
 			length = referenceLength(text)
-			b.add(spaced(flattened(ps.argument(token{text[:length], t.line})), " "))
+			b.add(joined(flattened(ps.argument(token{text[:length], t.line})), " "))
 		default:
 			b.text(text[:1])
 		}

@@ -87,7 +87,7 @@ func (s *Scope) Env(name string, d Dialect) (Word, bool) {
 
 func (s *Scope) scalar(name string) (Word, bool) {
 	value, known := s.Get(name)
-	return spaced(value, " "), known
+	return joined(value, " "), known
 }
 
 // powerShellName folds case, and finds the variables that were given or inherited.

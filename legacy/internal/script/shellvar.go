@@ -27,7 +27,7 @@ func (sh *shell) assign(all []*syntax.Assign) {
 			}
 			sh.scope.Set(name, before...)
 		default:
-			sh.scope.Set(name, spaced(before, " ").At(sh.place(a)).Join(sh.value(a.Value)))
+			sh.scope.Set(name, joined(before, " ").At(sh.place(a)).Join(sh.value(a.Value)))
 		}
 	}
 }

@@ -69,7 +69,7 @@ func (sh *shell) value(w *syntax.Word) Word {
 		}
 	}
 	s.end()
-	return spaced(s.words, " ")
+	return joined(s.words, " ")
 }
 
 // A backslash and a line end vanish together.
@@ -135,7 +135,7 @@ func (sh *shell) parameter(s *splitter, p *syntax.ParamExp, quoted bool) {
 		return
 	}
 	if quoted && !strings.Contains(source, "@") {
-		value = []Word{spaced(value, " ")}
+		value = []Word{joined(value, " ")}
 	}
 	for i, w := range value {
 		if i > 0 {
@@ -159,7 +159,7 @@ func (sh *shell) lookUp(p *syntax.ParamExp, source string) (value []Word, known 
 	name := strings.Replace(p.Param.Value, "*", allArguments, 1)
 	value, known = sh.scope.Get(name)
 	switch {
-	case known && p.Exp != nil && spaced(value, "").String() == "":
+	case known && p.Exp != nil && joined(value, "").String() == "":
 		if p.Exp.Op == syntax.DefaultUnsetOrNull || p.Exp.Op == syntax.AssignUnsetOrNull {
 			return []Word{sh.value(p.Exp.Word)}, true
 		}

@@ -160,8 +160,8 @@ func (s *splitter) split(value Word) {
 
 func isSpace(c byte) bool { return c == ' ' || c == '\t' || c == '\n' || c == '\r' }
 
-// spaced joins words with a separator between them.
-func spaced(words []Word, separator string) Word {
+// joined makes one word of several, with a separator between them.
+func joined(words []Word, separator string) Word {
 	var b builder
 	for i, w := range words {
 		if i == 0 {

@@ -19,8 +19,8 @@ const distroKey = "kube-proxy-arg"
 
 const distroFile = "config.yaml"
 
-// dashed makes a flag of an entry, which need not have its dashes.
-func dashed(entry script.Word) script.Word {
+// asFlag makes a flag of an entry, which need not have its dashes.
+func asFlag(entry script.Word) script.Word {
 	for strings.HasPrefix(entry.Start(), "-") {
 		_, entry, _ = entry.Cut("-")
 	}
@@ -33,9 +33,9 @@ func proxyArgsOf(args []script.Word) (flags []script.Word) {
 		switch name, value, hasValue := w.Cut("="); {
 		case name != "--"+distroKey:
 		case hasValue:
-			flags = append(flags, dashed(value))
+			flags = append(flags, asFlag(value))
 		case i+1 < len(args):
-			flags = append(flags, dashed(args[i+1]))
+			flags = append(flags, asFlag(args[i+1]))
 		}
 	}
 	return flags
@@ -72,7 +72,7 @@ func (f *finder) distroConfig(o *object) {
 func (o *object) flagsIn(v document.Value) (flags []script.Word) {
 	for _, entry := range append([]document.Value{v}, v.Items...) {
 		if entry.Text != "" {
-			flags = append(flags, dashed(script.Literal(entry.Text).At(o.file.At(entry.Line))))
+			flags = append(flags, asFlag(script.Literal(entry.Text).At(o.file.At(entry.Line))))
 		}
 	}
 	return flags

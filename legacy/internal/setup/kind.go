@@ -30,13 +30,13 @@ var kindsByGroup = map[string][]string{
 }
 
 func groupOf(doc document.Value) string {
-	group, _, _ := strings.Cut(headerOf(doc, "apiVersion"), "/")
+	group, _, _ := strings.Cut(doc.Header("apiVersion").Text, "/")
 	return group
 }
 
 // isMeantAsOld holds for the proxy's configuration, even if its kind is wrong.
 func isMeantAsOld(doc document.Value) bool {
-	return groupOf(doc) == oldGroup || strings.EqualFold(headerOf(doc, "kind"), oldKind)
+	return groupOf(doc) == oldGroup || strings.EqualFold(doc.Header("kind").Text, oldKind)
 }
 
 // refuseWrongKinds keeps a slip in one word from hiding a part of the set-up.

@@ -37,7 +37,7 @@ func (f *finder) findLoneConfigs() {
 	}
 }
 
-func isOldConfig(doc document.Value) bool { return headerOf(doc, "kind") == oldKind }
+func isOldConfig(doc document.Value) bool { return doc.Header("kind").Text == oldKind }
 
 func isKubeadm(doc document.Value) bool { return groupOf(doc) == kubeadmGroup }
 

@@ -29,12 +29,12 @@ func (s *Setup) noteManager(objects ...*object) {
 			}
 		}
 	}
-	if i := slices.IndexFunc(objects, isKubeadms); i >= 0 {
+	if i := slices.IndexFunc(objects, isKubeadmConfigMap); i >= 0 {
 		s.Findings.Add(finding.Managed, objects[i].place(), fmt.Sprintf("%s is laid out as kubeadm's, whose upgrade puts the stock DaemonSet back", objects[i]),
 			"upgrade with --skip-phases=addon/kube-proxy")
 	}
 }
 
-func isKubeadms(o *object) bool {
+func isKubeadmConfigMap(o *object) bool {
 	return o.name == proxyName && o.At("data", "config.conf").Text != "" && o.At("data", "kubeconfig.conf").Text != ""
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/kubeproxy/kube-proxy/legacy/internal/document"
@@ -35,7 +34,7 @@ func (f *finder) parse(t input.Text) error {
 // collect takes the kind of an item from its list, as the API server leaves it out.
 func (f *finder) collect(v document.Value, around *object) {
 	o := *around
-	o.Value, o.kind = v, cmp.Or(headerOf(v, "kind"), around.kind)
+	o.Value, o.kind = v, cmp.Or(v.Header("kind").Text, around.kind)
 	if itemKind, isList := strings.CutSuffix(o.kind, "List"); isList {
 		o.kind, f.useful[o.file.Name] = itemKind, true
 		for _, item := range v.Get("items").Items {
@@ -51,14 +50,6 @@ func (f *finder) collect(v document.Value, around *object) {
 		o.file.Name = fmt.Sprintf("%s/%s", strings.ToLower(o.kind), o.name)
 	}
 	f.objects, f.byName[o.name] = append(f.objects, &o), append(f.byName[o.name], &o)
-}
-
-// headerOf folds the case of the key, as the proxy does for these two.
-func headerOf(v document.Value, key string) string {
-	if i := slices.IndexFunc(v.Fields, func(f document.Field) bool { return strings.EqualFold(f.Name, key) }); i >= 0 {
-		return cmp.Or(v.Get(key).Text, v.Fields[i].Value.Text)
-	}
-	return ""
 }
 
 func (o *object) String() string {

@@ -65,14 +65,14 @@ type Kubeadm struct {
 	ControlPlaneEndpoint string
 }
 
-// Workload is a DaemonSet or a Pod.
+// Workload is a DaemonSet, a Deployment or a Pod.
 type Workload struct {
 	Object document.Value
 	Kind   string
 	Inits  []Call // with --init-only
 
-	// Fixed says why the manifest cannot be rewritten, if it cannot.
-	Fixed string
+	// Obstacle says why the manifest cannot be rewritten, if it cannot.
+	Obstacle string
 }
 
 // Image returns that of the container at a site.

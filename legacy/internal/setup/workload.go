@@ -101,7 +101,7 @@ func (p *pod) addSetup(run Call, runs int) {
 	s := &Setup{
 		Name: p.owner.String(), Place: p.owner.place(), Run: run, Findings: slices.Clone(p.findings),
 		System: p.system(), Modern: run.isModern(),
-		Workload: &Workload{Object: p.owner.Value, Kind: p.owner.kind, Inits: withAction(p.calls, options.InitOnly), Fixed: p.whyFixed(run, runs)},
+		Workload: &Workload{Object: p.owner.Value, Kind: p.owner.kind, Inits: withAction(p.calls, options.InitOnly), Obstacle: p.obstacle(run, runs)},
 	}
 	involved := []*object{p.owner}
 	for _, volume := range p.spec.Get("volumes").Items {
@@ -115,7 +115,7 @@ func (p *pod) addSetup(run Call, runs int) {
 	p.add(s, p.owner.file)
 }
 
-func (p *pod) whyFixed(run Call, runs int) string {
+func (p *pod) obstacle(run Call, runs int) string {
 	switch kind, name := p.controller(); {
 	case kind == "Node":
 		return "this is the mirror of a static Pod, whose manifest is a file on each node"
