@@ -1,6 +1,7 @@
 package hns
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/netip"
 	"slices"
@@ -44,13 +45,7 @@ func networkOf(doc NetworkDoc) Network {
 		}
 	}
 	slices.SortFunc(n.Routes, func(a, b Route) int {
-		if longer := b.Prefix.Bits() - a.Prefix.Bits(); longer != 0 {
-			return longer
-		}
-		if order := a.Prefix.Compare(b.Prefix); order != 0 {
-			return order
-		}
-		return a.Provider.Compare(b.Provider)
+		return cmp.Or(cmp.Compare(b.Prefix.Bits(), a.Prefix.Bits()), a.Prefix.Compare(b.Prefix), a.Provider.Compare(b.Provider))
 	})
 	return n
 }

@@ -1,0 +1,182 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+func parsed[T any](placeholder string, parse func(string) (T, error)) syntax[T] {
+	return syntax[T]{shape: shape{placeholder: placeholder}, parse: parse}
+}
+
+func text(placeholder string) syntax[string] {
+	return parsed(placeholder, func(s string) (string, error) { return s, nil })
+}
+
+func oneOf[T ~string](valid ...T) syntax[T] {
+	return parsed("NAME", func(s string) (T, error) {
+		if !slices.Contains(valid, T(s)) {
+			return "", fmt.Errorf("%q is not one of %v", s, valid)
+		}
+		return T(s), nil
+	})
+}
+
+func number(least, most int) syntax[int] {
+	s := parsed("N", func(s string) (int, error) {
+		n, err := strconv.Atoi(s)
+		if err != nil || n < least || n > most {
+			return 0, fmt.Errorf("%q is not a whole number from %d to %d", s, least, most)
+		}
+		return n, nil
+	})
+	s.bare = true
+	return s
+}
+
+var boolean = syntax[bool]{shape: shape{bare: true}, parse: func(s string) (bool, error) {
+	b, err := strconv.ParseBool(s)
+	if err != nil {
+		return false, fmt.Errorf("%q is not true or false", s)
+	}
+	return b, nil
+}}
+
+// longest keeps sums of durations from overflowing, and timeouts within what
+// the kernel takes.
+const longest = 20 * 24 * time.Hour
+
+func duration(least, unit time.Duration) syntax[time.Duration] {
+	return parsed("DURATION", func(s string) (time.Duration, error) {
+		d, err := time.ParseDuration(s)
+		switch {
+		case err != nil:
+			return 0, fmt.Errorf("%q is not a duration; write a number with its unit, such as 30s or 1h", s)
+		case d < least || d > longest:
+			return 0, fmt.Errorf("%s is not between %s and %s", s, least, longest)
+		case d%unit != 0:
+			return 0, fmt.Errorf("%s is not a multiple of %s", s, unit)
+		}
+		return d, nil
+	})
+}
+
+var address = parsed("IP", func(s string) (netip.Addr, error) {
+	addr, err := netip.ParseAddr(s)
+	if addr = addr.Unmap(); err != nil || addr.Zone() != "" || addr.IsUnspecified() || addr.IsMulticast() {
+		return addr, fmt.Errorf("%q is not the address of a host, such as 192.0.2.1", s)
+	}
+	return addr, nil
+})
+
+var optionalAddress = syntax[netip.Addr]{
+	shape: address.shape,
+	parse: func(s string) (netip.Addr, error) {
+		if s == "" {
+			return netip.Addr{}, nil
+		}
+		return address.parse(s)
+	},
+	format: func(addr netip.Addr) string {
+		if !addr.IsValid() {
+			return ""
+		}
+		return addr.String()
+	},
+}
+
+var cidr = parsed("CIDR", func(s string) (netip.Prefix, error) {
+	prefix, err := netip.ParsePrefix(s)
+	if err != nil || prefix.Addr().Is4In6() {
+		return prefix, fmt.Errorf("%q is not a CIDR, such as 10.244.0.0/16", s)
+	}
+	return prefix.Masked(), nil
+})
+
+func addressChoice(keywords ...Keyword) syntax[AddressChoice] {
+	return parsed("RANGE", func(s string) (AddressChoice, error) {
+		if slices.Contains(keywords, Keyword(s)) {
+			return AddressChoice{Keyword: Keyword(s)}, nil
+		}
+		prefix, err := cidr.parse(s)
+		if err != nil {
+			return AddressChoice{}, fmt.Errorf("%w, or one of %v", err, keywords)
+		}
+		return AddressChoice{Range: prefix}, nil
+	})
+}
+
+const off = "off"
+
+var listenAddress = syntax[netip.AddrPort]{
+	shape: shape{placeholder: "IP:PORT"},
+	parse: func(s string) (netip.AddrPort, error) {
+		if s == off {
+			return netip.AddrPort{}, nil
+		}
+		addr, err := netip.ParseAddrPort(s)
+		if err != nil || addr.Port() == 0 {
+			return addr, fmt.Errorf("%q is not an IP address with a port, such as 0.0.0.0:10256 or [::1]:10249, or %s", s, off)
+		}
+		return addr, nil
+	},
+	format: func(addr netip.AddrPort) string {
+		if !addr.IsValid() {
+			return off
+		}
+		return addr.String()
+	},
+}
+
+const auto = "auto"
+
+var iptablesVariant = syntax[IPTablesVariant]{
+	shape: shape{placeholder: "NAME"},
+	parse: func(s string) (IPTablesVariant, error) {
+		if s == auto {
+			return IPTablesAuto, nil
+		}
+		return oneOf(auto, IPTablesNFT, IPTablesLegacy).parse(s)
+	},
+	format: func(v IPTablesVariant) string { return cmp.Or(string(v), auto) },
+}
+
+var schedulerName = regexp.MustCompile(`^\w{1,15}$`)
+
+var scheduler = parsed("NAME", func(s string) (string, error) {
+	if !schedulerName.MatchString(s) {
+		return "", fmt.Errorf("%q cannot name a scheduler, such as rr", s)
+	}
+	return s, nil
+})
+
+var serverURL = parsed("URL", func(s string) (string, error) {
+	u, err := url.Parse(s)
+	if s != "" && (err != nil || u.Hostname() == "" || (u.Scheme != "https" && u.Scheme != "http")) {
+		return "", errors.New("it is not a URL such as https://192.0.2.1:6443")
+	}
+	return s, nil
+})
+
+// nodeName folds case as the kubelet does when it registers a Node.
+var nodeName = parsed("NAME", func(s string) (string, error) { return strings.ToLower(strings.TrimSpace(s)), nil })
+
+// maxInterfaceName is the kernel's limit.
+const maxInterfaceName = 15
+
+var interfaceName = parsed("NAME", func(s string) (string, error) {
+	odd := func(r rune) bool { return r <= ' ' || r > unicode.MaxASCII || strings.ContainsRune(`/:*+"\`, r) }
+	if len(s) > maxInterfaceName || strings.ContainsFunc(s, odd) {
+		return "", fmt.Errorf("%q cannot name an interface; use at most %d characters, with no space and no wildcard", s, maxInterfaceName)
+	}
+	return s, nil
+})
