@@ -29,6 +29,9 @@ type backend struct {
 func (b *backend) Close() error { return b.tools.Close() }
 
 func (b *backend) Sync(ctx context.Context, u proxy.Update) (time.Duration, error) {
+	if actual := b.narrow(u.Plan.Capabilities); actual != u.Plan.Capabilities {
+		return 0, proxy.CapabilityError{Actual: actual}
+	}
 	var err error
 	b.written = map[string]int{}
 	full := u.Full || b.rules == nil

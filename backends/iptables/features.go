@@ -13,12 +13,19 @@ import (
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
 
 // features are what a kernel may lack and still serve. Were they taken for
 // granted, one Service that needs them would fail the write of all.
 type features struct{ affinity, sctp, mangle, counters bool }
+
+// narrow never widens, so that two families that differ come to agree.
+func (f *features) narrow(able plan.Capabilities) plan.Capabilities {
+	able.NoAffinity, able.NoSCTP = able.NoAffinity || !f.affinity, able.NoSCTP || !f.sctp
+	return able
+}
 
 // feature is rules that show whether the kernel has something.
 type feature struct {

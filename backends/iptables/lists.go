@@ -109,7 +109,7 @@ func chance(part, whole int) string {
 
 func dnat(endpoint netip.AddrPort) string { return "DNAT --to-destination " + endpoint.String() }
 
-func (l *lists) sticky() bool { return l.port.Affinity > 0 && l.affinity }
+func (l *lists) sticky() bool { return l.port.Affinity > 0 }
 
 func (l *lists) endpointChain(endpoint netip.AddrPort) string {
 	return portChain(chains.EndpointPrefix, l.service, l.port, endpoint.String())

@@ -134,7 +134,7 @@ func (r *ruleset) translate(s *plan.Service, how step) {
 	}
 	e := edit{r, s.Name, how}
 	for i := range s.Ports {
-		if port := &s.Ports[i]; port.Family == r.family && (port.Protocol != cluster.SCTP || r.sctp) {
+		if port := &s.Ports[i]; port.Family == r.family {
 			e.port(port)
 		}
 	}

@@ -3,6 +3,7 @@
 package iptables
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,6 +18,7 @@ import (
 	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
 	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
 
 // install leaves only some programs on the PATH, each a script around the real one.
@@ -93,7 +95,14 @@ func TestKernelWithoutOptionalMatches(t *testing.T) {
 		web.Service.Affinity = time.Minute
 		web.Service.Ports = append(web.Service.Ports, cluster.ServicePort{Protocol: cluster.SCTP, Port: 80})
 		lacking(t, s, "recent|sctp|nfacct")
-		n := s.start(t, newHost(t), s.options()).sync(backendtest.Changes(web))
+		n := s.start(t, newHost(t), s.options())
+		err := n.write(proxy.Update{Changes: n.planner.Apply(backendtest.Changes(web))})
+		other, is := errors.AsType[proxy.CapabilityError](err)
+		if !is {
+			t.Fatalf("got %v, want a call for another plan", err)
+		}
+		n.planner.SetCapabilities(other.Actual)
+		n.sync(backendtest.Changes(web))
 		served := slices.DeleteFunc(n.listing(), func(line string) bool { return !strings.Contains(line, "-j DNAT") })
 		if len(served) != 2 {
 			t.Errorf("got %q", served)

@@ -82,8 +82,11 @@ type Capabilities struct {
 	Balancers bool
 	// NoDirectReturn says that each of them masquerades.
 	NoDirectReturn bool
-	// NoAffinity says that none of them remembers a client.
+	// NoAffinity says that the kernel, with or without them, remembers no client.
 	NoAffinity bool
 	// OneFamily says that only the node's primary family can be served.
 	OneFamily bool
+
+	// NoSCTP says that the kernel cannot tell the ports of that protocol apart.
+	NoSCTP bool
 }

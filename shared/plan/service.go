@@ -22,6 +22,11 @@ func (p *Planner) service(state cluster.ServiceState) *Service {
 		state.Service, lost = asBalanced(*in, able)
 		out.Problems = append(out.Problems, lost...)
 	}
+	if able.NoSCTP || able.NoAffinity {
+		var lost []string
+		state.Service, lost = withoutLacking(*state.Service, able)
+		out.Problems = append(out.Problems, lost...)
+	}
 	for _, clusterIP := range in.ClusterIPs {
 		if network := p.plan.Networks[cluster.FamilyOf(clusterIP)]; network != nil && (network.Primary || !able.OneFamily) {
 			draft{p, network, state, out}.addFamily(clusterIP)
