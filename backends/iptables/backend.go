@@ -94,7 +94,7 @@ func (b *backend) repair(ctx context.Context, p *plan.Plan) error {
 
 // read returns the tables in the order of the claims.
 func (b *backend) read(ctx context.Context, network *plan.Network) (tables []*xt.Table, _ error) {
-	for _, claim := range chains.Guarded(chains.IPTables, network) {
+	for _, claim := range chains.WithLoopbackGuard(chains.IPTables, network) {
 		if claim.Table == "mangle" && !b.mangle {
 			continue
 		}

@@ -161,7 +161,7 @@ func (e edit) port(port *plan.Port) {
 		e.serve(lists, f)
 		e.refuse(port, f)
 	}
-	e.protect(port)
+	e.dropStrays(port)
 }
 
 func (e edit) entry(t *tree, k plan.Key, rules xt.Rules) {

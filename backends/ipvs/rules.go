@@ -21,9 +21,9 @@ type rules struct {
 
 func (r rules) claims() []xt.Claim {
 	if r.capture != 0 {
-		return chains.Guarded(chains.IPVSCapturing, r.network)
+		return chains.WithLoopbackGuard(chains.IPVSCapturing, r.network)
 	}
-	return chains.Guarded(chains.IPVS, r.network)
+	return chains.WithLoopbackGuard(chains.IPVS, r.network)
 }
 
 // in tests for a set. The fields say what of the packet each part of an entry is compared with.

@@ -141,8 +141,8 @@ var LoopbackGuard = []xt.Hook{
 	{Chain: "OUTPUT", Rule: xt.Always.Jump(kubelet)},
 }
 
-// Guarded adds LoopbackGuard to a mode's claims, if the network needs it.
-func Guarded(claims []xt.Claim, network *plan.Network) []xt.Claim {
+// WithLoopbackGuard adds LoopbackGuard to a mode's claims, if the network needs it.
+func WithLoopbackGuard(claims []xt.Claim, network *plan.Network) []xt.Claim {
 	if network.GuardLoopback {
 		claims = slices.Clone(claims)
 		claims[1].Hooks = slices.Concat(claims[1].Hooks, LoopbackGuard)

@@ -13,7 +13,7 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
-func (r *ruleset) checkInvalid() xt.Rules {
+func (r *ruleset) checkStrays() xt.Rules {
 	if !r.network.DropsStrays {
 		return ""
 	}
@@ -27,8 +27,8 @@ func (r *ruleset) invalidDrop() xt.Rules {
 	return xt.Always.Jump("DROP")
 }
 
-// protect lists the ends of a port's connections.
-func (e edit) protect(port *plan.Port) {
+// dropStrays lists the ends of a port's connections.
+func (e edit) dropStrays(port *plan.Port) {
 	for _, endpoint := range port.Guarded() {
 		e.servers.count(endpoint, e.step)
 	}
