@@ -11,7 +11,7 @@ import (
 // address into externalIPs, and a node that has lost these cannot be repaired,
 // nor even learn that the Service was deleted. All of it is TCP.
 type Protected struct {
-	Ports      []uint16 // of the node's own address, apart from the kubelet's
+	Listeners  []netip.AddrPort // of the node's daemons, apart from the kubelet; some are wildcards
 	APIServers []netip.AddrPort
 }
 
@@ -24,11 +24,14 @@ func (d draft) protects(key Key, kind Kind) string {
 	if kind == NodePort {
 		key.Addr = d.network.NodeIP
 	}
+	hidden := func(listener netip.AddrPort) bool { // a NodePort may be on any of the node's addresses
+		return listener.Port() == key.Port && (kind == NodePort || listener.Addr().IsUnspecified() || listener.Addr() == key.Addr)
+	}
 	switch onNode := key.Addr == d.network.NodeIP; {
 	case key.Protocol != cluster.TCP:
 	case key.Port == kubeletPort && (onNode || kind == ExternalIP): // the API server connects to every node's
 		return "the kubelet"
-	case onNode && slices.Contains(protected.Ports, key.Port):
+	case onNode && slices.ContainsFunc(protected.Listeners, hidden):
 		return "a daemon of this node"
 	case (onNode || kind == ExternalIP) && slices.Contains(protected.APIServers, netip.AddrPortFrom(key.Addr, key.Port)):
 		return "the API server"

@@ -93,7 +93,7 @@ func (p Proxy) offlineView(ctx context.Context, needsNode bool) (explain.View, e
 
 	options := p.planOptions(allFamilies)
 	options.RoutesLoopback = false // that is this host's setting, and not the node's
-	options.Protected.Ports = p.ownPorts()
+	options.Protected.Listeners = p.ownListeners()
 	view.Planner, view.HostAddrs = plan.NewPlanner(options), all.HostAddrs
 	view.Planner.Apply(all)
 	view.Notes = append(view.Notes, "no proxy was asked: this follows from the settings given here, and from the Node's first address of each family")

@@ -16,11 +16,8 @@ const sshPort = 22
 // protected finds what no Service may take from this node.
 func (p Proxy) protected(ctx context.Context) (kept plan.Protected) {
 	c := p.Config
-	kept.Ports = p.ownPorts()
 	// An operator who has moved sshd may want its port for a Service, such as a Git server.
-	if host.Listens(sshPort) {
-		kept.Ports = append(kept.Ports, sshPort)
-	}
+	kept.Listeners = append(p.ownListeners(), host.Listeners(sshPort)...)
 	if c.Manifests == "" {
 		var err error
 		if kept.APIServers, err = kube.ServerAddrs(ctx, c); err != nil {
@@ -30,11 +27,11 @@ func (p Proxy) protected(ctx context.Context) (kept plan.Protected) {
 	return kept
 }
 
-func (p Proxy) ownPorts() (ports []uint16) {
+func (p Proxy) ownListeners() (all []netip.AddrPort) {
 	for _, listener := range []netip.AddrPort{p.Config.HealthAddress, p.Config.MetricsAddress} {
 		if listener.IsValid() {
-			ports = append(ports, listener.Port())
+			all = append(all, listener)
 		}
 	}
-	return ports
+	return all
 }
