@@ -136,7 +136,12 @@ func (l *lane) planRepair(differences []string) {
 	}
 }
 
-// nextCall is zero if the lane wants none. A retry after a failure repairs too.
+// repairIsDue is false after a failure, since the retry repairs too.
+func (l *lane) repairIsDue() bool {
+	return l.damage.found != nil && l.backlog == nil && !time.Now().Before(l.damage.repairAt)
+}
+
+// nextCall is zero if the lane wants none.
 func (l *lane) nextCall() time.Time {
 	if d := l.damage; d.found != nil && l.backlog == nil && (l.due.IsZero() || d.repairAt.Before(l.due)) {
 		return d.repairAt

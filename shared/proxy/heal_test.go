@@ -57,9 +57,12 @@ func (f *fragile) Audit(ctx context.Context, turn Turn) (differences []string, e
 	return differences, err
 }
 
-func withHealer(t *testing.T, test func(*rig, *fragile)) {
+func withHealer(t *testing.T, test func(*rig, *fragile)) { withPacedHealer(t, 0, test) }
+
+func withPacedHealer(t *testing.T, minSyncPeriod time.Duration, test func(*rig, *fragile)) {
 	f := &fragile{}
 	withTunedLoop(t, func(l *loop) {
+		l.config.MinSyncPeriod = minSyncPeriod
 		f.recorder, l.asked = l.lanes[0].backend.(*recorder), make(questions)
 		l.lanes[0].backend = f
 	}, func(r *rig) {
@@ -97,6 +100,17 @@ func TestLossIsRepairedAtAGlanceAndIsNoFailure(t *testing.T) {
 		r.got(r.v6, "0s a:false>true full")
 		repairs(1)
 		failures(0)
+	})
+}
+
+func TestOnlyARepairCutsTheMinSyncPeriodShort(t *testing.T) {
+	withPacedHealer(t, 10*time.Second, func(r *rig, f *fragile) {
+		r.wait(1100 * time.Millisecond)
+		f.set(func() { f.lost = true })
+		r.wait(time.Second)
+		r.has("ab")
+		r.wait(15 * time.Second)
+		r.got(r.v4, "1.5s full", "11.5s b:false>true")
 	})
 }
 

@@ -94,7 +94,7 @@ func (l *lane) sync(ctx context.Context, u Update, triggers []source.Trigger) er
 }
 
 func (l *lane) needsFullWrite() bool {
-	return l.network == nil || l.backlog != nil || (l.damage.found != nil && !time.Now().Before(l.damage.repairAt))
+	return l.network == nil || l.backlog != nil || l.repairIsDue()
 }
 
 func (l *lane) concernedBy(u Update) bool {

@@ -52,12 +52,31 @@ func (l *loop) run(ctx context.Context) error {
 	defer audit.Stop()
 	for verify := false; ; changes, triggers = l.take() {
 		started := time.Now()
-		if err := l.sync(ctx, changes, triggers, verify); err != nil {
-			return err
+		if err := l.sync(ctx, changes, triggers, verify); err != nil || ctx.Err() != nil {
+			return err // after a write that was cut short, a backend has no record to read
 		}
-		l.pause(ctx, time.Until(started.Add(l.config.MinSyncPeriod)))
+		l.pause(ctx, time.Until(started.Add(l.config.MinSyncPeriod)), glances)
 		if verify = l.awaitWork(ctx, audit.C, glances); ctx.Err() != nil {
 			return nil
+		}
+	}
+}
+
+// pause lets d pass with no sync, unless the rules need a repair.
+func (l *loop) pause(ctx context.Context, d time.Duration, glances <-chan time.Time) {
+	if d <= 0 {
+		return
+	}
+	for over := time.After(d); !slices.ContainsFunc(l.lanes, (*lane).repairIsDue); {
+		select {
+		case question := <-l.asked:
+			question(l)
+		case <-glances:
+			l.glance()
+		case <-ctx.Done():
+			return
+		case <-over:
+			return
 		}
 	}
 }
