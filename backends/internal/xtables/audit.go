@@ -243,5 +243,5 @@ func (s *survey) kernelHas(ctx context.Context, chain string, rules []string) (b
 // refused is true if a program has looked at the rules, and then failed.
 func refused(err error) bool {
 	exit, ran := errors.AsType[*exec.ExitError](err)
-	return ran && exit.Exited() && !errors.Is(err, ErrLocked) && !errors.Is(err, ErrDenied)
+	return ran && exit.Exited() && !errors.Is(err, proxy.ErrBusy) && !errors.Is(err, ErrDenied)
 }

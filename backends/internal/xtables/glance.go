@@ -20,7 +20,7 @@ import (
 // Glance finds the hooks that a flush or a reload of the firewall has taken out
 // of the built-in chains. It runs no program. iptables-legacy can be read only
 // as a whole, so there it finds nothing.
-func (t *Tools) Glance(tables ...*Table) (differences []string, _ error) {
+func (t *Tools) Glance(tables ...*Table) ([]string, error) {
 	if t.Variant != config.IPTablesNFT {
 		return nil, nil
 	}
@@ -28,6 +28,19 @@ func (t *Tools) Glance(tables ...*Table) (differences []string, _ error) {
 	if err != nil || now == t.glanced {
 		return nil, err
 	}
+	differences, err := t.lostHooks(tables)
+	if len(differences) > 0 {
+		// A chain is listed in parts, by position. If a CNI deletes a rule
+		// between two parts, the listing skips another.
+		differences, err = t.lostHooks(tables)
+	}
+	if len(differences) == 0 && err == nil {
+		t.glanced = now
+	}
+	return differences, err
+}
+
+func (t *Tools) lostHooks(tables []*Table) (differences []string, err error) {
 	for _, table := range tables {
 		listed := map[string][][]byte{}
 		for _, hook := range table.hooks {
@@ -44,9 +57,6 @@ func (t *Tools) Glance(tables ...*Table) (differences []string, _ error) {
 				differences = append(differences, hook.lost(table.Name()))
 			}
 		}
-	}
-	if len(differences) == 0 {
-		t.glanced = now
 	}
 	return differences, nil
 }
