@@ -1,11 +1,16 @@
 package main
 
 import (
+	"archive/zip"
+	"bytes"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/kubeproxy/kube-proxy/shared/testbed"
 )
 
 const stamp = "v1.2.3-test"
@@ -22,31 +27,50 @@ func shell(t *testing.T, dir, script string) string {
 	return string(said)
 }
 
-func TestInstalling(t *testing.T) {
+// unshare returns the start of a command that runs in a mount namespace, or ends the test if there can be none.
+func unshare(t *testing.T) string {
+	command := "unshare --mount "
+	if os.Geteuid() != 0 {
+		command += "--map-root-user "
+	}
+	testbed.Require(t, exec.Command("sh", "-c", command+"true").Run())
+	return command
+}
+
+// works links the executable in dir/bin, asks each name for its version, and sends traffic.
+func works(t *testing.T, dir, version string) {
+	for link := range strings.FieldsSeq(shell(t, dir, `cd "$T"; bin/kube-proxy install-links bin`)) {
+		want := version
+		if filepath.Base(link) == "kube-proxy" { // as build metadata, after the release of Kubernetes
+			want = "+" + strings.TrimPrefix(version, "v")
+		}
+		if said := shell(t, dir, `"$T"/`+link+" --version"); !strings.Contains(said, want) {
+			t.Errorf("%s --version says %q, want %s", link, said, want)
+		}
+	}
+	// The demo makes its own namespaces, and fails unless the right pods answer.
+	shell(t, dir, unshare(t)+`go run ./shared/testbed/demo "$T/bin/kube-proxy-nftables" docs/examples/web.yaml`)
+}
+
+func TestGoInstall(t *testing.T) {
 	dir := t.TempDir()
-	executable := filepath.Join(dir, "host", "kube-proxy")
+	shell(t, dir, unshare(t)+`images/dist/testdata/go-install.sh "$T"`)
+	works(t, dir, shell(t, dir, `cat "$T/version"`))
+}
+
+func TestStampedExecutable(t *testing.T) {
+	dir := t.TempDir()
 	shell(t, dir, `go build -ldflags '-s -X main.stamp=`+stamp+`' -o "$T/host/kube-proxy" ./cmd/kube-proxy`)
 
 	t.Run("from the archive", func(t *testing.T) {
-		if err := release(stamp, dir, []string{executable}); err != nil {
+		if err := release(stamp, dir, []string{filepath.Join(dir, "host", "kube-proxy")}); err != nil {
 			t.Fatal(err)
 		}
-		links := shell(t, dir, `cd "$T"; sha256sum --quiet -c SHA256SUMS; mkdir out; tar -xzf *.tar.gz -C out --strip-components=1
-			test -s out/LICENSES.txt; out/kube-proxy install-links out`)
-		for link := range strings.FieldsSeq(links) {
-			want := stamp
-			if filepath.Base(link) == "kube-proxy" { // as build metadata, after the release of Kubernetes
-				want = "+" + strings.TrimPrefix(stamp, "v")
-			}
-			if said := shell(t, dir, `"$T"/`+link+" --version"); !strings.Contains(said, want) {
-				t.Errorf("%s --version says %q, want %s", link, said, want)
-			}
-		}
-		// The demo makes its own namespaces, and fails unless the right pods answer.
-		shell(t, dir, `go run ./shared/testbed/demo "$T/out/kube-proxy-nftables" docs/examples/web.yaml`)
+		shell(t, dir, `cd "$T"; sha256sum -c SHA256SUMS; mkdir bin; tar -xzf *.tar.gz -C bin --strip-components=1; grep -q k8s.io/api bin/LICENSES.txt`)
+		works(t, dir, stamp)
 	})
 
-	t.Run("twice, and then uninstall", func(t *testing.T) {
+	t.Run("installed twice, and uninstalled", func(t *testing.T) {
 		shell(t, dir, `for _ in 1 2; do images/dist/install.sh install "$T/host/kube-proxy" "$T/a b"; done
 			"$T/a b/kube-proxy-nftables" --version
 			images/dist/install.sh uninstall "$T/host/kube-proxy" "$T/a b"; rmdir "$T/a b"`)
@@ -61,4 +85,18 @@ func TestInstalling(t *testing.T) {
 			t.Errorf("the folder holds %.40q, want only the stranger's file", left)
 		}
 	})
+}
+
+func TestZip(t *testing.T) {
+	var out bytes.Buffer
+	if err := writeZip(&out, []file{{"folder/kube-proxy.exe", 0o755, []byte("program")}}); err != nil {
+		t.Fatal(err)
+	}
+	archive, err := zip.NewReader(bytes.NewReader(out.Bytes()), int64(out.Len()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, err := fs.ReadFile(archive, "folder/kube-proxy.exe"); string(got) != "program" || !archive.File[0].Modified.Equal(epoch) {
+		t.Errorf("got %q of %v: %v", got, archive.File[0].Modified, err)
+	}
 }
