@@ -31,7 +31,7 @@ func TestListenerIsFoundAtItsAddress(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer listener.Close()
+	t.Cleanup(func() { _ = listener.Close() })
 	want := listener.Addr().(*net.TCPAddr).AddrPort()
 	if got := Listeners(want.Port()); !slices.Contains(got, want) {
 		t.Errorf("got %v, want %v", got, want)
