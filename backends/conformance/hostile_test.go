@@ -186,7 +186,9 @@ func TestLargeServicesHoldUpNoOther(t *testing.T) {
 		large := w.bulky(fmt.Sprint("large-", i), size, affinity(600))
 		w.from(w.a3).to(web.on(w.a1).clusterIP()).reaches(w.a1)
 		w.from(w.a3).to(web.on(w.b1).clusterIP()).reaches(w.b1)
-		t.Logf("%+v", size)
+		if t.Logf("%+v", size); strings.Contains(w.proxies[w.NodeA].Log(), "skipped") {
+			t.Fatal("it is beyond a limit, and so has tested nothing")
+		}
 		large.remove()
 	}
 	w.neverFailed()
