@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
@@ -43,7 +44,9 @@ func (c *census) take(family cluster.Family) (err error) {
 	c.elements = map[uint64]bool{}
 	for s := range sets {
 		elements, err := k.peek(s)
-		if err != nil && !errors.Is(err, unix.ENOENT) {
+		// On a busy node a long list of addresses may never be given whole.
+		// What the census lacks is asked for singly.
+		if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, netlink.ErrDumpInterrupted) {
 			return err
 		}
 		for _, e := range elements {

@@ -80,7 +80,8 @@ func (h *holdings) compare(elements ...element) (differences []string, _ error) 
 func (k *kernel) lookUp(e element) (place string, has bool, err error) {
 	switch e.set {
 	case onLink:
-		return "the link " + linkName, k.isLocal(e.Addr()), nil
+		has, err := k.isBound(e.Addr())
+		return "the link " + linkName, has, err
 	case routed:
 		addrs, err := k.routed()
 		return fmt.Sprint("the routing table ", captureTable), slices.Contains(addrs, e.Addr()), err
@@ -89,6 +90,15 @@ func (k *kernel) lookUp(e element) (place string, has bool, err error) {
 		has, err := k.ipsets.has(d, e)
 		return "the ipset " + d.name, has, err
 	}
+}
+
+// isBound lists the link only if it must. The kernel routes a new IPv6 address a moment late.
+func (k *kernel) isBound(addr netip.Addr) (bool, error) {
+	if k.isLocal(addr) {
+		return true, nil
+	}
+	addrs, err := k.bound()
+	return slices.Contains(addrs, addr), err
 }
 
 func (e element) describe() string {
