@@ -53,6 +53,7 @@ func TestFlushedRulesComeBack(t *testing.T) {
 		w.logs(w.NodeA, "Repaired rules")
 		w.counts("repairs_total", 1)
 		w.counts("sync_failures_total", 0)
+		w.counts(strings.TrimPrefix(failureCounters[*backend], "kubeproxy_"), 1)
 	})
 }
 

@@ -73,6 +73,10 @@ func TestAuditFindsOneAlteredThing(t *testing.T) {
 		if n.iptables("-t nat -F " + own); e.Inspect("web-8") != "" {
 			t.Error("the damage is reported for another Service")
 		}
+		must(t, n.write(proxy.Update{Verify: true, Audited: true}))
+		if n.write(proxy.Update{Verify: true}) == nil {
+			t.Error("with no audits, Verify missed the damage")
+		}
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/kubeproxy/kube-proxy/backends/internal/audit"
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
@@ -40,9 +41,14 @@ func (b *backend) Sync(ctx context.Context, u proxy.Update) (time.Duration, erro
 	} else if err = b.update(ctx, u); err != nil {
 		partialFailures.WithLabelValues(b.family.String()).Inc()
 	}
+	if err == nil {
+		err = audit.Verify(ctx, b, u)
+	}
+	if err != nil || u.Repair {
+		chains.Failures.WithLabelValues(b.family.String()).Inc()
+	}
 	if err != nil {
 		b.rules = nil
-		chains.Failures.WithLabelValues(b.family.String()).Inc()
 		return 0, err
 	}
 	if b.report(); full || u.Verify {

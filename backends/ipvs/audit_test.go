@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
 	"github.com/kubeproxy/kube-proxy/shared/cluster"
+	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 	"github.com/kubeproxy/kube-proxy/shared/testbed"
 )
@@ -79,6 +80,11 @@ func TestAuditFindsOneAlteredThing(t *testing.T) {
 		if found := e.Audit(); found != "" || n.kernel.calls > 0 {
 			t.Errorf("on a healthy node it found %q, with %d calls between syncs", found, n.kernel.calls)
 		}
+		must(t, k.deleteServer(at))
+		must(t, n.try(proxy.Update{Verify: true, Audited: true}))
+		if n.try(proxy.Update{Verify: true}) == nil {
+			t.Error("with no audits, Verify missed the damage")
+		}
 	})
 }
 
@@ -97,4 +103,16 @@ func TestAuditIsNotFooledByChanges(t *testing.T) {
 			t.Error(found)
 		}
 	})
+}
+
+func TestAddressThatHasJustBeenBoundIsNotMissed(t *testing.T) {
+	s := setup{cluster.IPv6, config.IPTablesLegacy}
+	n := s.start(t, nil, s.options()).sync(backendtest.Services(s.family, 1, 1, 1))
+	for i := range 100 {
+		addr := testbed.External.At(1 + i).V6
+		must(t, n.kernel.bind(addr))
+		if found, err := n.state.holdings.compare(onLink.address(addr)); len(found) > 0 || err != nil {
+			t.Fatalf("got %q and %v", found, err)
+		}
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/moby/ipvs"
 	"k8s.io/klog/v2"
 
+	"github.com/kubeproxy/kube-proxy/backends/internal/audit"
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/config"
@@ -40,8 +41,13 @@ func (b *backend) Sync(ctx context.Context, u proxy.Update) (time.Duration, erro
 	} else {
 		err = b.update(ctx, u)
 	}
-	if b.known = err == nil; err != nil {
+	if err == nil {
+		err = audit.Verify(ctx, b, u)
+	}
+	if err != nil || u.Repair {
 		chains.Failures.WithLabelValues(b.kernel.family.String()).Inc()
+	}
+	if b.known = err == nil; err != nil {
 		return 0, err
 	}
 	if u.Verify {

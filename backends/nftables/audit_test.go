@@ -51,6 +51,10 @@ func TestGlanceNoticesThatPacketsMissTheRules(t *testing.T) {
 		if got := n.examiner().Glance(); !regexp.MustCompile(want).MatchString(got) {
 			t.Errorf("%s: got %q, want %q", script, got, want)
 		}
+		must(t, n.write(proxy.Update{Plan: n.planner.Plan(), Verify: true, Audited: true}))
+		if err := n.write(proxy.Update{Plan: n.planner.Plan(), Verify: true}); (err == nil) != (want == "^$") {
+			t.Errorf("%s: with no audits, Verify gave %v", script, err)
+		}
 		n.repair()
 		n.examiner().FindsNothing("web-1")
 	}

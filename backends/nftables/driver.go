@@ -68,7 +68,7 @@ func cleanup() error {
 // Dashboards depend on these names.
 var (
 	syncFailures = failureCounter("kubeproxy_sync_proxy_rules_nftables_sync_failures_total",
-		"Syncs that failed.")
+		"Syncs that failed, or found the rules gone.")
 	cleanupFailures = failureCounter("kubeproxy_sync_proxy_rules_nftables_cleanup_failures_total",
 		"Failed removals of chains and sets that are no longer in use.")
 )

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/kubeproxy/kube-proxy/backends/internal/audit"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 	"github.com/kubeproxy/kube-proxy/shared/proxy"
 )
@@ -28,10 +29,15 @@ type table struct {
 
 func (t *table) Close() error { return t.conn.close() }
 
-func (t *table) Sync(_ context.Context, u proxy.Update) (time.Duration, error) {
+func (t *table) Sync(ctx context.Context, u proxy.Update) (time.Duration, error) {
 	err := t.sync(u)
+	if err == nil {
+		err = audit.Verify(ctx, t, u)
+	}
 	if err != nil {
 		t.held = nil
+	}
+	if err != nil || u.Repair {
 		syncFailures.WithLabelValues(t.family.String()).Inc()
 	}
 	return 0, err

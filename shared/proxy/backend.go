@@ -60,9 +60,14 @@ type Update struct {
 	// Full says that the kernel may hold anything. It must be made to hold the
 	// Plan, with no gap in service.
 	Full bool
-	// Verify is set once in each sync period. It asks a backend that is no Auditor
-	// to fail if its rules have gone, or to mend them.
+	// Verify is set once in each sync period. It asks the backend to fail if its
+	// rules have gone, or to mend them.
 	Verify bool
+	// Audited says that the caller uses the backend as an Auditor, so that Verify
+	// need not look at the rules.
+	Audited bool
+	// Repair marks the first Full update after a glance or an audit has found damage.
+	Repair bool
 }
 
 // ErrBusy marks a failure of Open that says nothing about the family. It stops

@@ -28,6 +28,9 @@ func (f *fragile) set(change func()) {
 }
 
 func (f *fragile) Sync(ctx context.Context, u Update) (time.Duration, error) {
+	if !u.Audited {
+		return 0, errors.New("an Auditor was left to verify its rules within Sync")
+	}
 	f.set(func() {
 		if u.Full && !f.fought && f.err == nil {
 			f.lost, f.altered = false, false

@@ -74,7 +74,8 @@ func (l *lane) sync(ctx context.Context, u Update, triggers []source.Trigger) er
 		}
 		u.Changes, triggers = l.backlog.all()
 	}
-	u.Full = l.needsFullWrite()
+	u.Full, u.Repair = l.needsFullWrite(), l.repairIsDue()
+	_, u.Audited = l.backend.(Auditor)
 	if l.concernedBy(u) {
 		again, err := l.write(ctx, u)
 		if err != nil && ctx.Err() != nil { // a write that was cut short by the exit is no failure

@@ -2,6 +2,8 @@
 package audit
 
 import (
+	"context"
+	"fmt"
 	"iter"
 	"maps"
 	"time"
@@ -85,4 +87,16 @@ func Each[K comparable, V any](turn proxy.Turn, entries func(*plan.Plan) map[K]V
 // Alone is the Turn of a caller that runs between Syncs already.
 func Alone(p *plan.Plan) proxy.Turn {
 	return func(step func(*plan.Plan) error) error { return step(p) }
+}
+
+// Verify ends a Sync for a caller that runs no audits, as when a wrapper hides the Auditor.
+func Verify(ctx context.Context, backend proxy.Auditor, u proxy.Update) error {
+	if !u.Verify || u.Audited {
+		return nil
+	}
+	differences, err := backend.Audit(ctx, Alone(u.Plan))
+	if len(differences) > 0 {
+		return fmt.Errorf("something else has changed the rules: %s", differences[0])
+	}
+	return err
 }

@@ -10,7 +10,7 @@ import (
 // Failures has the same name in both modes, and dashboards depend on it.
 var Failures = metrics.NewCounterVec(&metrics.CounterOpts{
 	Name: "kubeproxy_sync_proxy_rules_iptables_restore_failures_total",
-	Help: "Syncs that failed.",
+	Help: "Syncs that failed, or found the rules gone.",
 }, []string{"ip_family"})
 
 func init() { legacyregistry.MustRegister(Failures) }
