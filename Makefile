@@ -1,6 +1,6 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 UPSTREAM ?= .tools/kubernetes/bin/kube-proxy
-TEST_TOOLS = apiserver kubeadm kubectl runc nft iptables ipset guest wine $(if $(filter .tools/%,$(UPSTREAM)),upstream)
+TEST_TOOLS = apiserver kubeadm kubectl runc promtool nft iptables ipset guest wine $(if $(filter .tools/%,$(UPSTREAM)),upstream)
 
 # The race detector needs a C compiler. Give RACE= to test without it.
 RACE ?= $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
