@@ -51,7 +51,7 @@ func tell(t *testing.T, path string) {
 }
 
 func read(path string, manifest []byte, node string) (cluster.Changes, error) {
-	store := source.NewStore(func() {})
+	store := source.NewStore()
 	err := os.WriteFile(path, manifest, 0o600)
 	if err == nil {
 		_, err = source.ReadManifests(path, node, store)

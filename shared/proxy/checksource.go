@@ -17,7 +17,7 @@ const probeTimeout = 10 * time.Second // for each request
 
 // checkSource returns the Node, or the zero value.
 func (p Proxy) checkSource(ctx context.Context, list *checklist) cluster.Node {
-	store := source.NewStore(func() {})
+	store := source.NewStore()
 	if p.Config.Manifests != "" {
 		if _, err := p.readManifests(store); !list.add("manifests", err, true) {
 			return cluster.Node{}

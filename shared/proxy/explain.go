@@ -102,7 +102,7 @@ func (p Proxy) offlineView(ctx context.Context, needsNode bool) (explain.View, e
 
 // readOnce returns every object of the source.
 func (p Proxy) readOnce(ctx context.Context) (all cluster.Changes, err error) {
-	store := source.NewStore(func() {})
+	store := source.NewStore()
 	if p.Config.Manifests != "" {
 		_, err = p.readManifests(store)
 	} else {

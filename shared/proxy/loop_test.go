@@ -82,10 +82,11 @@ func withTunedLoop(t *testing.T, tune func(*loop), test func(*rig)) {
 		status := health.NewStatus(allFamilies, 2*c.SyncPeriod)
 		r := &rig{T: t, v4: &recorder{started: time.Now()}, v6: &recorder{started: time.Now()}, file: filepath.Join(t.TempDir(), "all.yaml")}
 		r.loop = &loop{
-			config: c, status: status, store: source.NewStore(status.Queued),
+			config: c, status: status, store: source.NewStore(),
 			planner: plan.NewPlanner(Proxy{Config: c}.planOptions(allFamilies)),
 			lanes:   []*lane{newLane(cluster.IPv4, r.v4, status, nil), newLane(cluster.IPv6, r.v6, status, nil)},
 		}
+		r.loop.store.OnChange(status.Queued)
 		tune(r.loop)
 		r.ended = make(chan error, 1)
 		go func() { r.ended <- r.loop.run(t.Context()) }()

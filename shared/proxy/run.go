@@ -31,7 +31,7 @@ func (p Proxy) run(ctx context.Context) error {
 	klog.InfoS("Starting", "mode", p.Driver.Mode, "version", p.Version, "node", p.Config.NodeName, "detectLocal", p.Config.DetectLocal)
 
 	// The lists arrive while the kernel is probed, which is mostly waiting.
-	store := source.NewStore(func() {})
+	store := source.NewStore()
 	events, sourceErr := p.startSource(ctx, store)
 	k, err := p.openKernel()
 	if err != nil {

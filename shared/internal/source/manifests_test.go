@@ -91,7 +91,7 @@ func save(t *testing.T, path, text string) {
 }
 
 func TestBadEditKeepsTheLastGoodContent(t *testing.T) {
-	dir, store := t.TempDir(), NewStore(func() {})
+	dir, store := t.TempDir(), NewStore()
 	first, second := filepath.Join(dir, "1.yaml"), filepath.Join(dir, "2.JSON")
 	save(t, first, serviceYAML("a"))
 	save(t, filepath.Join(dir, ".1.yaml"), "an editor's [")
@@ -113,13 +113,13 @@ func TestBadEditKeepsTheLastGoodContent(t *testing.T) {
 		}
 	}
 	save(t, first, "kind: [")
-	if _, err := ReadManifests(dir, "here", NewStore(func() {})); err == nil {
+	if _, err := ReadManifests(dir, "here", NewStore()); err == nil {
 		t.Error("a start with a bad file is allowed, and would remove its Services' rules")
 	}
 }
 
 func TestFileThatIsBeingWrittenHoldsUpNoOther(t *testing.T) {
-	dir, store := t.TempDir(), NewStore(func() {})
+	dir, store := t.TempDir(), NewStore()
 	busy, other := filepath.Join(dir, "busy.yaml"), filepath.Join(dir, "other.yaml")
 	save(t, busy, serviceYAML("a"))
 	m, err := ReadManifests(dir, "here", store)
@@ -154,7 +154,7 @@ func TestRepeatedSlicePortIsReportedAndLeftOut(t *testing.T) {
 }
 
 func TestEditsAreFollowed(t *testing.T) {
-	dir, store := t.TempDir(), NewStore(func() {})
+	dir, store := t.TempDir(), NewStore()
 	path, elsewhere := filepath.Join(dir, "a.yaml"), filepath.Join(t.TempDir(), "target")
 	save(t, path, serviceYAML("a"))
 	m, err := ReadManifests(dir, "here", store)

@@ -27,12 +27,12 @@ const (
 // Store holds the present objects and remembers which Services have changed
 // since the last Take. It is safe for concurrent use.
 type Store struct {
-	onChange func()
 	changed  chan struct{}
 	complete chan struct{}
 	started  time.Time
 
 	mu       sync.Mutex
+	onChange func()
 	edited   bool // since the lock was taken
 	listed   part
 	services map[cluster.Name]*cluster.Service
@@ -49,10 +49,10 @@ type Trigger struct {
 	At     time.Time
 }
 
-// NewStore returns an empty store, which calls onChange for every group of changes.
-func NewStore(onChange func()) *Store {
+// NewStore returns an empty store.
+func NewStore() *Store {
 	return &Store{
-		onChange: onChange,
+		onChange: func() {},
 		changed:  make(chan struct{}, 1),
 		complete: make(chan struct{}),
 		started:  time.Now(),

@@ -12,7 +12,7 @@ import (
 func TestViewIsCompleteOnlyWhenEveryPartIsListed(t *testing.T) {
 	parts := []part{servicesPart, slicesPart, nodePart}
 	for _, last := range parts {
-		s := NewStore(func() {})
+		s := NewStore()
 		s.markListed(allParts &^ last)
 		select {
 		case <-s.Complete():
@@ -26,7 +26,7 @@ func TestViewIsCompleteOnlyWhenEveryPartIsListed(t *testing.T) {
 }
 
 func TestRelistPassesOnOnlyWhatDiffers(t *testing.T) {
-	s := NewStore(func() {})
+	s := NewStore()
 	services := feed[*corev1.Service, cluster.Service]{s, servicesPart, convertService, s.services, s.setService}
 	list := func(names ...string) map[string]bool {
 		var all []any
@@ -50,7 +50,7 @@ func TestRelistPassesOnOnlyWhatDiffers(t *testing.T) {
 }
 
 func TestDeletedNodeKeepsItsAddresses(t *testing.T) {
-	s := NewStore(func() {})
+	s := NewStore()
 	s.setNode(&cluster.Node{IPs: []netip.Addr{netip.MustParseAddr("192.0.2.1")}, Eligible: true})
 	s.setNode(nil)
 	if changes, _ := s.Take(); len(changes.Node.IPs) != 1 || s.NodeEligible() {
