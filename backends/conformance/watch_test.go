@@ -106,7 +106,7 @@ func (w *world) newDoorway() *doorway {
 	})}}
 	w.must(w.NodeA.Do(func() (err error) { d.Listener, err = net.Listen("tcp4", "127.0.0.1:0"); return err }))
 	d.Start()
-	w.Cleanup(func() { d.Listener.Close(); d.CloseClientConnections() })
+	w.Cleanup(func() { w.must(d.Config.Close()) })
 	return d
 }
 
