@@ -119,7 +119,7 @@ func (b *backend) prepareCounters(ctx context.Context) error {
 		return nil
 	}
 	err := startCounters(ctx, b.tools)
-	if errors.Is(err, xt.ErrLocked) {
+	if errors.Is(err, proxy.ErrBusy) {
 		return err
 	}
 	if b.counters = err == nil; b.counters {

@@ -32,10 +32,13 @@ func (c Counter) Match() string { return " -m nfacct --nfacct-name  " + string(c
 // Create leaves a counter that exists as it is.
 func (c Counter) Create() error {
 	_, err := nfnl.Ask(nfnl.Request(counterNew, netlink.Create|netlink.Acknowledge, unix.AF_UNSPEC, nfnl.Text(counterName, string(c))))
-	if err != nil && !errors.Is(err, unix.EBUSY) {
-		return fmt.Errorf("cannot create the counter %s: %w; load the module nfnetlink_acct", c, err)
+	switch {
+	case err == nil, errors.Is(err, unix.EBUSY):
+		return nil
+	case errors.Is(err, unix.ENOMEM), errors.Is(err, unix.ENOBUFS):
+		return fmt.Errorf("cannot create the counter %s: %w", c, errShortage)
 	}
-	return nil
+	return fmt.Errorf("cannot create the counter %s: %w; load the module nfnetlink_acct", c, err)
 }
 
 // Delete fails if the counter is missing or in use.
