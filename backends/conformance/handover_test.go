@@ -83,7 +83,10 @@ func TestIPVSDrainsUntilItsLastConnectionEnds(t *testing.T) {
 		w.weighs(web.vip(), weights{w.b1: 0})
 
 		w.fromAnyone().to(w.at(web.addrs, ssh), w.at(web.vips(), ssh)).by(cluster.TCP).isRefused()
+		// The draining mode's rules refuse this, and the successor knows only its own.
+		w.witnesses.othersRefuse = true
 		w.from(w.a3).to(stale).by(cluster.TCP).isClosed()
+		w.witnesses.othersRefuse = false
 		w.from(w.a3).to(owners).by(cluster.TCP).reaches(w.b2)
 		own := w.open(w.NodeA.Host, web.vip(), cluster.TCP).staysWith(w.a1)
 
