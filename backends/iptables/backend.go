@@ -38,11 +38,14 @@ func (b *backend) Sync(ctx context.Context, u proxy.Update) (time.Duration, erro
 	full := u.Full || b.rules == nil
 	if full {
 		err = b.repair(ctx, u.Plan)
-	} else if err = b.update(ctx, u); err != nil {
-		partialFailures.WithLabelValues(b.family.String()).Inc()
+	} else {
+		err = b.update(ctx, u)
 	}
 	if err == nil {
 		err = audit.Verify(ctx, b, u)
+	}
+	if (err != nil && !full) || u.Repair {
+		partialFailures.WithLabelValues(b.family.String()).Inc()
 	}
 	if err != nil || u.Repair {
 		chains.Failures.WithLabelValues(b.family.String()).Inc()
