@@ -29,7 +29,7 @@ func TestEveryFaultInTheManualNamesTestsThatExist(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	page, err := fs.ReadFile(root, "docs/faults.md")
+	page, err := fs.ReadFile(root, "docs/contributing/faults.md")
 	rows := regexp.MustCompile(`(?m)^\| .*`).FindAllString(string(page), -1)
 	if len(rows) == 0 {
 		t.Fatal("the page has no table: ", err)

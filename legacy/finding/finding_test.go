@@ -10,7 +10,7 @@ import (
 func TestEveryIDIsInTheManual(t *testing.T) {
 	var manual []byte
 	for _, name := range []string{"drop-in.md", "migration-lint.md"} {
-		page, err := os.ReadFile("../../docs/" + name)
+		page, err := os.ReadFile("../../docs/reference/" + name)
 		if err != nil {
 			t.Fatal(err)
 		}

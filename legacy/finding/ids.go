@@ -11,7 +11,7 @@ func define(id ID, s Severity) ID {
 	return id
 }
 
-// The IDs. docs/drop-in.md describes each.
+// The IDs. docs/reference/drop-in.md describes each.
 var (
 	BadArgument    = define("bad-argument", Error)
 	UnreadableFile = define("unreadable-file", Error)
@@ -48,7 +48,7 @@ var (
 	DefaultMode = define("default-mode", Note)
 )
 
-// The IDs that only migration-lint gives. docs/migration-lint.md describes each.
+// The IDs that only migration-lint gives. docs/reference/migration-lint.md describes each.
 var (
 	UnknownArguments = define("unknown-arguments", Error)
 	Inexpressible    = define("inexpressible", Error)

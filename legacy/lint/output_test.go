@@ -53,7 +53,7 @@ func TestMistakesNameTheirRemedy(t *testing.T) {
 }
 
 func TestManualListsTheFlags(t *testing.T) {
-	manual := read(t, "../../docs/migration-lint.md")
+	manual := read(t, "../../docs/reference/migration-lint.md")
 	for word := range strings.FieldsSeq(new(request).flags("").FlagUsages()) {
 		if strings.HasPrefix(word, "--") && !strings.Contains(manual, "`"+word+" ") {
 			t.Errorf("the manual lacks %s", word)

@@ -22,7 +22,7 @@ func reference() string {
 }
 
 func TestManualListsTheSettings(t *testing.T) {
-	const path, marker = "../../docs/configuration.md", "<!-- The rest is written by: go test ./shared/config -update -->\n"
+	const path, marker = "../../docs/reference/configuration.md", "<!-- The rest is written by: go test ./shared/config -update -->\n"
 	page, err := os.ReadFile(path)
 	prose, listed, found := strings.Cut(string(page), marker)
 	switch {

@@ -29,7 +29,7 @@ func (a *assessment) checkBackend() {
 	if a.To == IPVS {
 		a.report(finding.IPVSLimits, "mode",
 			"Kubernetes is retiring IPVS; there, a Local external policy also keeps pods and the node to local endpoints, the node answers ARP for Service addresses, "+
-				"and requests pass INPUT in place of FORWARD", "read docs/ipvs.md, or choose --to nftables")
+				"and requests pass INPUT in place of FORWARD", "read docs/reference/ipvs.md, or choose --to nftables")
 	}
 	remedy := fmt.Sprintf("run %s check on a node first", a.To.Command())
 	if a.from() != NFTables {
