@@ -25,7 +25,7 @@ It is put to the proxy that runs on this host, which also reads the kernel's rul
   --metrics-address IP:PORT  where that listens, if not on 127.0.0.1:10249
 
 With one of these it needs no proxy and no privileges:
-  --manifests PATH           a dump of the Services, EndpointSlices, Nodes and ServiceCIDRs
+  --manifests PATH           a dump of the Services, EndpointSlices, Nodes and ServiceCIDRs; it may be repeated
   --kubeconfig PATH          a cluster to list them from
 and
   --node-name NAME           the Node to answer for
@@ -73,6 +73,7 @@ func runExplain(ctx context.Context, name string, args []string, stdout, stderr 
 type explainLine struct {
 	subject  string
 	own      map[string]string // by the names in questionFlags and sourceFlags
+	sources  []string          // every use of the sourceFlags, as --name=value
 	settings []string          // the rest
 }
 
@@ -96,7 +97,9 @@ func splitExplain(args []string) (explainLine, error) {
 			if value == "" {
 				return line, fmt.Errorf("--%s needs a value", flag)
 			}
-			line.own[flag], mayBeValue = value, false
+			if line.own[flag], mayBeValue = value, false; slices.Contains(sourceFlags, flag) {
+				line.sources = append(line.sources, "--"+flag+"="+value)
+			}
 		case !isFlag && !mayBeValue && line.subject == "":
 			line.subject = arg
 		default:
@@ -131,7 +134,7 @@ func parseExplain(ctx context.Context, name string, args []string) (p proxy.Prox
 	// A dump may lack the Node, but only if the user has named one: the default is
 	// this host's name, which may be a laptop's.
 	hostname, _ := os.Hostname() // with none, the name has been given
-	q.NeedsNode = p.Config.Manifests == "" || (line.own["node-name"] == "" && strings.EqualFold(p.Config.NodeName, hostname))
+	q.NeedsNode = len(p.Config.Manifests) == 0 || (line.own["node-name"] == "" && strings.EqualFold(p.Config.NodeName, hostname))
 	if !q.Offline && line.own["node-name"] != "" {
 		return p, q, errors.New("a running proxy answers only for its own node; leave out --node-name, or give --kubeconfig or --manifests")
 	}
@@ -149,13 +152,7 @@ func explained(ctx context.Context, name string, settings []string) (proxy.Proxy
 // override applies the sourceFlags to c, and reports whether they name a source of Services,
 // so that no running proxy is asked.
 func (line explainLine) override(c *config.Config, serverIsFlag bool) (offline bool, err error) {
-	var args []string
-	for _, flag := range sourceFlags {
-		if value := line.own[flag]; value != "" {
-			args = append(args, "--"+flag+"="+value)
-		}
-	}
-	given, err := config.Reader{Kind: config.NFTablesKind}.Parse(args) // every kind has them
+	given, err := config.Reader{Kind: config.NFTablesKind}.Parse(line.sources) // every kind has them
 	if err != nil {
 		return false, err
 	}
@@ -165,7 +162,7 @@ func (line explainLine) override(c *config.Config, serverIsFlag bool) (offline b
 	if line.own["metrics-address"] != "" {
 		c.MetricsAddress = given.MetricsAddress
 	}
-	if given.Manifests == "" && given.Kubeconfig == "" {
+	if len(given.Manifests) == 0 && given.Kubeconfig == "" {
 		if given.APIServer != "" {
 			return false, errors.New("--api-server needs --kubeconfig; to ask the running proxy, leave it out")
 		}

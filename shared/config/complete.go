@@ -51,7 +51,7 @@ func (c *Config) completeDetector() error {
 
 func (c *Config) checkCombinations() error {
 	switch {
-	case c.Manifests != "" && (c.Kubeconfig != "" || c.APIServer != ""):
+	case len(c.Manifests) > 0 && (c.Kubeconfig != "" || c.APIServer != ""):
 		return fmt.Errorf("%s replaces the API server; remove it, or remove %s and %s",
 			c.named("manifests"), c.named("kubeconfig"), c.named("api-server"))
 	case len(c.NodeIPs) > 2 || (len(c.NodeIPs) == 2 && c.NodeIPs[0].Is4() == c.NodeIPs[1].Is4()):

@@ -25,7 +25,7 @@ const (
 type Config struct {
 	Kubeconfig string
 	APIServer  string
-	Manifests  string
+	Manifests  []string
 
 	NodeName string
 	NodeIPs  []netip.Addr

@@ -103,7 +103,7 @@ func assignFields(root yamltree.Value, settings []setting) error {
 // own types play no part, so a node may be named "no" or "010".
 func assignField(v value, given yamltree.Value) error {
 	scalars := []yamltree.Value{given}
-	if v.shape().list {
+	if v.shape().list || (v.shape().repeats && given.Kind == yamltree.List) {
 		if given.Kind != yamltree.List {
 			return errors.New("it takes a list; put the values in brackets, with commas between them")
 		}
@@ -130,8 +130,8 @@ func (r Reader) Format(c *Config) ([]byte, error) {
 		for _, item := range s.value.items() {
 			node.Content = append(node.Content, scalar(item, s.value.shape().bare))
 		}
-		if !s.value.shape().list {
-			node = node.Content[0]
+		if !s.value.shape().list && len(node.Content) <= 1 {
+			node = scalar(s.text(), s.value.shape().bare)
 		}
 		root.Content = append(root.Content, scalar(s.field, false), node)
 	}

@@ -78,9 +78,12 @@ func (f *flagValue) Type() string   { return "" }
 
 func (f *flagValue) Set(text string) error {
 	f.given = true
-	if !f.value.shape().list {
+	switch shape := f.value.shape(); {
+	case shape.repeats && text != "":
+		f.texts = append(f.texts, text)
+	case !shape.list:
 		f.texts = []string{text}
-	} else if text != "" {
+	case text != "":
 		f.texts = append(f.texts, strings.Split(text, ",")...)
 	}
 	return nil

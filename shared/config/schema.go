@@ -26,6 +26,9 @@ func (r Reader) Schema() Schema {
 		if s.value.shape().list {
 			field = Schema{Type: []string{"array"}, Items: new(field)}
 		}
+		if s.value.shape().repeats {
+			field = Schema{Type: []string{"string", "array"}, Items: new(field)}
+		}
 		field.Description = s.help
 		file.Properties[s.field] = field
 	}

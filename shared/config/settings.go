@@ -60,8 +60,8 @@ func (c *Config) sourceSettings() []setting {
 			"Credentials for the API server. Without it the pod's service account is used."},
 		{"api-server", "apiServer", one(&c.APIServer, serverURL),
 			"The API server, in place of the one that the credentials name. A pod needs it, since the kubernetes ClusterIP works only once the proxy does."},
-		{"manifests", "manifests", one(&c.Manifests, text("PATH")),
-			"Read Services, EndpointSlices and the Node from this file or directory and follow edits, with no cluster."},
+		{"manifests", "manifests", paths{&c.Manifests},
+			"Read Services, EndpointSlices and the Node from this file or directory and follow edits, with no cluster. It may be repeated, and the field may be a list."},
 	}
 }
 

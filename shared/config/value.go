@@ -17,6 +17,7 @@ type value interface {
 type shape struct {
 	placeholder string // stands for one item in the help
 	list        bool
+	repeats     bool   // one item, or several if the flag is repeated or the field is a list
 	bare        bool   // a number or a boolean, which YAML must not quote
 	schema      Schema // of one item; with no Type it is a string
 }
@@ -78,6 +79,22 @@ func (v list[T]) assign(items []string) error {
 			return err
 		}
 		*v.field = append(*v.field, item)
+	}
+	return nil
+}
+
+// paths is a list whose items may hold commas and spaces, so they are neither split nor trimmed.
+type paths struct{ field *[]string }
+
+func (v paths) shape() shape    { return shape{placeholder: "PATH", repeats: true} }
+func (v paths) items() []string { return *v.field }
+
+func (v paths) assign(items []string) error {
+	*v.field = nil
+	for _, path := range items {
+		if path != "" {
+			*v.field = append(*v.field, path)
+		}
 	}
 	return nil
 }

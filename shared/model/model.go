@@ -58,6 +58,15 @@ type Service struct {
 	// Problems says what was left out because it was invalid. A Service that
 	// is invalid as a whole has problems and no ClusterIPs.
 	Problems []string
+
+	// Unassigned is set if all that keeps the Service from being served is that it has no ClusterIP.
+	Unassigned *Unassigned
+}
+
+// Unassigned is a Service as people write it, before an API server gives it a ClusterIP.
+type Unassigned struct {
+	Service  *Service // without ClusterIPs
+	Families []Family // that it asks for; empty for the cluster's default
 }
 
 // ServicePort is one entry of a Service's spec.ports.

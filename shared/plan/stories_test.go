@@ -65,7 +65,7 @@ func read(path string, manifest []byte, node string) (model.Changes, error) {
 	store := source.NewStore()
 	err := os.WriteFile(path, manifest, 0o600)
 	if err == nil {
-		_, err = source.ReadManifests(path, node, store)
+		_, err = source.ReadManifests([]string{path}, node, store)
 	}
 	objects, _ := store.Take()
 	return objects, err

@@ -18,7 +18,7 @@ const probeTimeout = 10 * time.Second // for each request
 // checkSource returns the Node, or the zero value.
 func (p Proxy) checkSource(ctx context.Context, list *checklist) model.Node {
 	store := source.NewStore()
-	if p.Config.Manifests != "" {
+	if len(p.Config.Manifests) > 0 {
 		if _, err := p.readManifests(store); !list.add("manifests", err, true) {
 			return model.Node{}
 		}

@@ -79,7 +79,7 @@ func (p Proxy) answer(ctx context.Context, q Question) (a explain.Answer, err er
 	case err != nil:
 		return a, err
 	case q.Offline:
-		view, err := p.offlineView(ctx, q.NeedsNode)
+		view, err := p.offlineView(ctx, parsed, q.NeedsNode)
 		if err == nil {
 			a, _ = view.Answer(parsed)
 		}
@@ -90,7 +90,7 @@ func (p Proxy) answer(ctx context.Context, q Question) (a explain.Answer, err er
 	return explain.Ask(ctx, p.Config.MetricsAddress, parsed)
 }
 
-func (p Proxy) offlineView(ctx context.Context, needsNode bool) (explain.View, error) {
+func (p Proxy) offlineView(ctx context.Context, q explain.Question, needsNode bool) (explain.View, error) {
 	view := explain.View{Node: p.Config.NodeName, Mode: p.Driver.Mode()}
 	all, err := p.readOnce(ctx)
 	if err != nil {
@@ -104,8 +104,9 @@ func (p Proxy) offlineView(ctx context.Context, needsNode bool) (explain.View, e
 	}
 	// "kubectl get all" has none, and then every Service seems to have no endpoint.
 	if !slices.ContainsFunc(all.Services, func(s model.ServiceState) bool { return len(s.Slices) > 0 }) {
-		view.Notes = append(view.Notes, "no Service has an EndpointSlice; a dump must include them, and Endpoints objects are not read")
+		view.Notes = append(view.Notes, "no Service has an EndpointSlice or an Endpoints object; a dump must include them, since only a cluster turns a selector into endpoints")
 	}
+	view.Placeholders = explain.AssignPlaceholders(all, q)
 	all.HostAddrs = slices.Concat(p.Config.NodeIPs, all.Node.IPs)
 	slices.SortFunc(all.HostAddrs, netip.Addr.Compare)
 	all.HostAddrs = slices.Compact(all.HostAddrs)
@@ -130,7 +131,7 @@ func (p Proxy) offlineView(ctx context.Context, needsNode bool) (explain.View, e
 // readOnce returns every object of the source.
 func (p Proxy) readOnce(ctx context.Context) (all model.Changes, err error) {
 	store := source.NewStore()
-	if p.Config.Manifests != "" {
+	if len(p.Config.Manifests) > 0 {
 		_, err = p.readManifests(store)
 	} else {
 		err = p.listAPI(ctx, store)

@@ -128,7 +128,7 @@ func (r *rig) has(letters string) {
 	}
 	err := os.WriteFile(r.file, []byte(text), 0o600)
 	if err == nil {
-		_, err = source.ReadManifests(r.file, "node", r.loop.store)
+		_, err = source.ReadManifests([]string{r.file}, "node", r.loop.store)
 	}
 	if err != nil {
 		r.Fatal(err)

@@ -15,7 +15,7 @@ func (p Proxy) planOptions(families []model.Family) plan.Options {
 	return plan.Options{
 		NodeName:    c.NodeName,
 		NodeIPs:     c.NodeIPs,
-		ExpectsNode: c.Manifests == "",
+		ExpectsNode: len(c.Manifests) == 0,
 		Families:    families,
 		Pods:        plan.PodMatch{Sources: c.ClusterCIDRs, Interface: c.BridgeInterface, InterfacePrefix: c.InterfacePrefix},
 		PodsByNode:  c.DetectLocal == config.NodeCIDR,

@@ -67,7 +67,7 @@ func (p Proxy) run(ctx context.Context, in *instance) error {
 	events.Starting()
 	in.background.Go(func() { postNotices(ctx, events, p.Notices, in.notices) })
 
-	if p.Config.Manifests == "" {
+	if len(p.Config.Manifests) == 0 {
 		p.followAPIServer(ctx, store)
 	}
 	l.startMonitors(ctx)
@@ -121,7 +121,7 @@ func onChange(status *health.Status, families []model.Family) func() {
 // startSource begins to fill the store. Manifests have nowhere to send events,
 // so their recorder is nil.
 func (p Proxy) startSource(ctx context.Context, store *source.Store) (*kube.Recorder, error) {
-	if p.Config.Manifests != "" {
+	if len(p.Config.Manifests) > 0 {
 		metrics.ReportViewAge(nil) // an earlier run may have watched an API server
 		manifests, err := p.readManifests(store)
 		if err == nil {

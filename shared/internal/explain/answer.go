@@ -36,6 +36,8 @@ type Frontend struct {
 	Protocol string     `json:"protocol"`
 	PortName string     `json:"portName,omitempty"`
 
+	Unassigned bool `json:"unassigned,omitempty"` // a ClusterIP that the manifests do not give, so there is no Address
+
 	NodeAddresses   Some[netip.Addr]   `json:"nodeAddresses,omitzero"` // in place of Address
 	SourceRanges    Some[netip.Prefix] `json:"sourceRanges,omitzero"`
 	AffinitySeconds int                `json:"affinitySeconds,omitempty"`

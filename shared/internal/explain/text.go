@@ -92,6 +92,9 @@ func (p *page) frontend(f Frontend) {
 	if f.Address.IsValid() {
 		at = fmt.Sprintf("%s/%s", netip.AddrPortFrom(f.Address, f.Port), f.Protocol)
 	}
+	if f.Unassigned {
+		at = fmt.Sprintf("%d/%s on an %s address that is yet to be assigned", f.Port, f.Protocol, f.Family)
+	}
 	if f.PortName != "" {
 		at += ", port " + f.PortName
 	}

@@ -13,11 +13,12 @@ import (
 
 // View is what one node knows.
 type View struct {
-	Node, Mode string
-	Planners   []*plan.Planner // one for each family that is served
-	Host       model.NodeState
-	Bound      []netip.Addr // the addresses that IPVS holds, which include those that it drains
-	Notes      []string     // to be part of every answer
+	Node, Mode   string
+	Planners     []*plan.Planner // one for each family that is served
+	Host         model.NodeState
+	Bound        []netip.Addr // the addresses that IPVS holds, which include those that it drains
+	Placeholders Placeholders
+	Notes        []string // to be part of every answer
 }
 
 // answerer works out the answer to one question.
@@ -60,6 +61,7 @@ func (v View) Answer(q Question) (Answer, Subjects) {
 	}
 	if len(plans) > 0 {
 		a.Pods = in.pods(plans[0].Name)
+		in.hidePlaceholders(&a, plans[0].Name)
 	}
 	var problems []string
 	for _, s := range plans {

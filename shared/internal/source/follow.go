@@ -71,22 +71,21 @@ func (m *Manifests) release(now time.Time) (next time.Time) {
 	return next
 }
 
-// subscribe watches the directory, since editors replace a file and do not
+// subscribe watches directories, since editors replace a file and do not
 // merely write to it. Without notifications the channels are nil.
 func (m *Manifests) subscribe() (events <-chan fsnotify.Event, failures <-chan error, stop func()) {
-	dir := m.path
-	if !m.isDir {
-		dir = filepath.Dir(m.path)
-	}
+	const unwatched = "Cannot watch the manifests, so edits are noticed only by polling"
 	watcher, err := fsnotify.NewWatcher()
-	if err == nil {
-		if err = watcher.Add(dir); err == nil {
-			return watcher.Events, watcher.Errors, func() { _ = watcher.Close() }
-		}
-		_ = watcher.Close()
+	if err != nil {
+		klog.ErrorS(err, unwatched, "period", pollPeriod)
+		return nil, nil, func() {}
 	}
-	klog.ErrorS(err, "Cannot watch the manifests, so edits are noticed only by polling", "path", dir, "period", pollPeriod)
-	return nil, nil, func() {}
+	for _, r := range m.roots {
+		if err := watcher.Add(r.dir()); err != nil {
+			klog.ErrorS(err, unwatched, "path", r.dir(), "period", pollPeriod)
+		}
+	}
+	return watcher.Events, watcher.Errors, func() { _ = watcher.Close() }
 }
 
 // reload reads the changed files and publishes them. It returns the text of any error, which

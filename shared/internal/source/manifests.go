@@ -7,9 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -23,10 +21,9 @@ const (
 	maxWarnings     = 20 // logged for one file
 )
 
-// Manifests feeds a store from a file, or from the files of a directory.
+// Manifests feeds a store from files, and from the files of directories.
 type Manifests struct {
-	path     string
-	isDir    bool
+	roots    []root
 	nodeName string
 	store    *Store
 	files    map[string]*manifest
@@ -35,21 +32,19 @@ type Manifests struct {
 
 // manifest is what is known of one file.
 type manifest struct {
+	root    int         // the index of the first root that has it
 	read    fs.FileInfo // the version last read, whether or not it was good
 	objects *objects    // the last good content
 }
 
-// ReadManifests fills the store from path. Any bad file is an error, since
+// ReadManifests fills the store from paths. Any bad file is an error, since
 // without it the view is not complete.
-func ReadManifests(path, nodeName string, s *Store) (*Manifests, error) {
-	info, err := os.Stat(path)
+func ReadManifests(paths []string, nodeName string, s *Store) (*Manifests, error) {
+	roots, err := rootsOf(paths)
 	if err != nil {
 		return nil, err
 	}
-	m := &Manifests{
-		path: filepath.Clean(path), isDir: info.IsDir(), nodeName: nodeName, store: s,
-		files: map[string]*manifest{}, busy: map[string]time.Time{},
-	}
+	m := &Manifests{roots: roots, nodeName: nodeName, store: s, files: map[string]*manifest{}, busy: map[string]time.Time{}}
 	if _, err := m.scan(); err != nil {
 		return nil, err
 	}
@@ -74,43 +69,15 @@ func (m *Manifests) scan() (changed bool, err error) {
 			continue
 		}
 		if m.files[path] == nil {
-			m.files[path] = &manifest{}
+			m.files[path] = &manifest{root: m.rootOf(path)}
 		}
-		fresh, fileErr := m.files[path].refresh(path)
+		fresh, fileErr := m.files[path].refresh(path, m.roots[m.files[path].root].isDir)
 		changed, err = changed || fresh, errors.Join(err, fileErr)
 	}
 	return changed, err
 }
 
-// list returns the paths to read, sorted.
-func (m *Manifests) list() ([]string, error) {
-	if !m.isDir {
-		return []string{m.path}, nil
-	}
-	entries, err := os.ReadDir(m.path)
-	if err != nil {
-		return nil, err
-	}
-	var paths []string
-	for _, entry := range entries {
-		if path := filepath.Join(m.path, entry.Name()); !entry.IsDir() && m.concerns(path) {
-			paths = append(paths, path)
-		}
-	}
-	return paths, nil
-}
-
-// concerns reports whether path is named like one of the manifests.
-func (m *Manifests) concerns(path string) bool {
-	if !m.isDir {
-		return filepath.Clean(path) == m.path
-	}
-	name := filepath.Base(path)
-	return !strings.HasPrefix(name, ".") &&
-		slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
-}
-
-func (f *manifest) refresh(path string) (changed bool, err error) {
+func (f *manifest) refresh(path string, inDir bool) (changed bool, err error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return false, err
@@ -123,14 +90,16 @@ func (f *manifest) refresh(path string) (changed bool, err error) {
 		return false, err
 	}
 	f.read = info
-	// A shell empties the file before "kubectl get > file" has written a byte.
-	if len(bytes.TrimSpace(text)) == 0 {
-		return false, fmt.Errorf("%s is empty, as if it were still being written; to say that it has no objects, leave a comment in it", path)
+	parsed, err := parseFile(path, text)
+	// A file that has had objects may be half written, and is never taken for another tool's.
+	if err != nil && inDir && (f.objects == nil || f.objects.isEmpty()) && isToolFile(path, text) {
+		klog.InfoS("Passing over a file that holds no Kubernetes object", "path", path)
+		parsed, err = newObjects(), nil
 	}
-	parsed, err := parseObjects(text)
 	if err != nil {
-		return false, fmt.Errorf("%s: %w", path, err)
+		return false, err
 	}
+	parsed.warnings = append(parsed.warnings, kustomizationWarnings(path, text)...)
 	for _, warning := range parsed.warnings[:min(len(parsed.warnings), maxWarnings)] {
 		klog.Warningf("%s: %s", path, warning)
 	}
@@ -141,6 +110,18 @@ func (f *manifest) refresh(path string) (changed bool, err error) {
 	return true, nil
 }
 
+func parseFile(path string, text []byte) (*objects, error) {
+	// A shell empties the file before "kubectl get > file" has written a byte.
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, fmt.Errorf("%s is empty, as if it were still being written; to say that it has no objects, leave a comment in it", path)
+	}
+	parsed, err := parseObjects(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return parsed, nil
+}
+
 func sameVersion(a, b fs.FileInfo) bool {
 	return a != nil && os.SameFile(a, b) && a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
 }
@@ -148,14 +129,15 @@ func sameVersion(a, b fs.FileInfo) bool {
 // publish hands the content of all files to the store in one step.
 func (m *Manifests) publish() {
 	all := newObjects()
-	for _, path := range slices.Sorted(maps.Keys(m.files)) {
+	for _, path := range slices.SortedFunc(maps.Keys(m.files), m.precedence) {
 		if content := m.files[path].objects; content != nil {
 			if repeated := all.merge(content); len(repeated) > 0 {
-				klog.Warningf("%s: %d objects are ignored because a file with an earlier name defines them, such as %q",
+				klog.Warningf("%s: %d objects are ignored because an earlier file defines them, such as %q",
 					path, len(repeated), slices.Min(repeated))
 			}
 		}
 	}
+	all.mirrorEndpoints()
 	s := m.store
 	s.edit(func() {
 		replace(s.services, all.services, s.setService)

@@ -58,6 +58,7 @@ func TestBadManifests(t *testing.T) {
 		serviceJSON("a") + serviceJSON("b")[:20]:      "cut short",
 		"metadata: {name: a}":                         "it has no kind",
 		"kind: service":                               `write "Service"`,
+		"apiVersion: v1\nkind: Endpoint":              `write "Endpoints"`,
 		"kind: Service":                               "has no metadata.name",
 		"kind: List\nitems: 3":                        "must be a list of objects",
 		"just words":                                  "not a Kubernetes object",
@@ -98,7 +99,7 @@ func TestBadEditKeepsTheLastGoodContent(t *testing.T) {
 	save(t, first, serviceYAML("a"))
 	save(t, filepath.Join(dir, ".1.yaml"), "an editor's [")
 	save(t, filepath.Join(dir, "README"), "prose [")
-	m, err := ReadManifests(dir, "here", store)
+	m, err := ReadManifests([]string{dir}, "here", store)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -115,7 +116,7 @@ func TestBadEditKeepsTheLastGoodContent(t *testing.T) {
 		}
 	}
 	save(t, first, "kind: [")
-	if _, err := ReadManifests(dir, "here", NewStore()); err == nil {
+	if _, err := ReadManifests([]string{dir}, "here", NewStore()); err == nil {
 		t.Error("a start with a bad file is allowed, and would remove its Services' rules")
 	}
 }
@@ -124,7 +125,7 @@ func TestFileThatIsBeingWrittenHoldsUpNoOther(t *testing.T) {
 	dir, store := t.TempDir(), NewStore()
 	busy, other := filepath.Join(dir, "busy.yaml"), filepath.Join(dir, "other.yaml")
 	save(t, busy, serviceYAML("a"))
-	m, err := ReadManifests(dir, "here", store)
+	m, err := ReadManifests([]string{dir}, "here", store)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -159,7 +160,7 @@ func TestEditsAreFollowed(t *testing.T) {
 	dir, store := t.TempDir(), NewStore()
 	path, elsewhere := filepath.Join(dir, "a.yaml"), filepath.Join(t.TempDir(), "target")
 	save(t, path, serviceYAML("a"))
-	m, err := ReadManifests(dir, "here", store)
+	m, err := ReadManifests([]string{dir}, "here", store)
 	if err != nil {
 		t.Fatal(err)
 	}

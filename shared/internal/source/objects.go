@@ -23,20 +23,26 @@ import (
 // objects is the content of one or more manifest files. A nil value is an
 // object that is there but does not concern the proxy.
 type objects struct {
-	services map[model.Name]*model.Service
-	slices   map[model.Name]*model.Slice
-	nodes    map[model.Name]*model.Node
-	cidrs    map[model.Name]*[]netip.Prefix
-	warnings []string
+	services  map[model.Name]*model.Service
+	slices    map[model.Name]*model.Slice
+	endpoints map[model.Name]*[]*model.Slice // of Endpoints objects
+	nodes     map[model.Name]*model.Node
+	cidrs     map[model.Name]*[]netip.Prefix
+	warnings  []string
 }
 
 func newObjects() *objects {
 	return &objects{
-		services: map[model.Name]*model.Service{},
-		slices:   map[model.Name]*model.Slice{},
-		nodes:    map[model.Name]*model.Node{},
-		cidrs:    map[model.Name]*[]netip.Prefix{},
+		services:  map[model.Name]*model.Service{},
+		slices:    map[model.Name]*model.Slice{},
+		endpoints: map[model.Name]*[]*model.Slice{},
+		nodes:     map[model.Name]*model.Node{},
+		cidrs:     map[model.Name]*[]netip.Prefix{},
 	}
+}
+
+func (o *objects) isEmpty() bool {
+	return len(o.services)+len(o.slices)+len(o.endpoints)+len(o.nodes)+len(o.cidrs) == 0
 }
 
 // parseObjects reads a file's text. Objects of other kinds are passed over.
@@ -99,6 +105,7 @@ func (o *objects) read(doc yamltree.Encoded, impliedKind string, depth int) erro
 var apiVersions = map[string]string{
 	"Service":       "v1",
 	"Node":          "v1",
+	"Endpoints":     "v1",
 	"EndpointSlice": "discovery.k8s.io/v1",
 	"ServiceCIDR":   "networking.k8s.io/v1",
 }
@@ -115,13 +122,15 @@ func (o *objects) readObject(doc yamltree.Encoded, kind, apiVersion string) erro
 		return decode(o, doc, kind, &discoveryv1.EndpointSlice{}, o.slices, func(in *discoveryv1.EndpointSlice) *model.Slice {
 			return o.typedSlice(doc, in)
 		})
+	case "Endpoints":
+		return decode(o, doc, kind, &endpointsObject{}, o.endpoints, convertEndpoints)
 	case "Node":
 		return decode(o, doc, kind, &corev1.Node{}, o.nodes, convertNode)
 	case "ServiceCIDR":
 		return decode(o, doc, kind, &networkingv1.ServiceCIDR{}, o.cidrs, convertServiceCIDR)
 	}
 	for known := range maps.Keys(apiVersions) {
-		if strings.EqualFold(kind, known) {
+		if strings.EqualFold(kind, known) || (apiVersion == apiVersions[known] && strings.EqualFold(strings.TrimSuffix(kind, "s"), strings.TrimSuffix(known, "s"))) {
 			return fmt.Errorf("there is no kind %q; write %q", kind, known)
 		}
 	}
@@ -179,6 +188,7 @@ func (o *objects) warn(doc yamltree.Encoded, format string, args ...any) {
 func (o *objects) merge(from *objects) (repeated []string) {
 	repeated = mergeKind(repeated, "Service", o.services, from.services)
 	repeated = mergeKind(repeated, "EndpointSlice", o.slices, from.slices)
+	repeated = mergeKind(repeated, "Endpoints", o.endpoints, from.endpoints)
 	repeated = mergeKind(repeated, "Node", o.nodes, from.nodes)
 	return mergeKind(repeated, "ServiceCIDR", o.cidrs, from.cidrs)
 }

@@ -53,6 +53,10 @@ func convertService(in *corev1.Service) *model.Service {
 	readExternal(&out, in)
 	out.PreserveDestination = in.Annotations[preserveDestinationAnnotation] == "true"
 	readEjection(&out, in.Annotations)
+	out.Problems = append(out.Problems, unassignedNodePorts(&in.Spec)...)
+	if len(clusterIPs) == 0 {
+		return unassigned(identity, &out, &in.Spec)
+	}
 	return &out
 }
 
@@ -66,9 +70,6 @@ func readEjection(out *model.Service, annotations map[string]string) {
 }
 
 func readClusterIPs(out *model.Service, texts []string) error {
-	if len(texts) == 0 {
-		return errors.New("it has no spec.clusterIP; set one, or None for a headless Service")
-	}
 	for _, text := range texts {
 		addr, err := parseUnicast(text)
 		if err != nil {
