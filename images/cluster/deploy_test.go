@@ -79,7 +79,7 @@ func keepsFailing(pod corev1.Pod) bool {
 
 // applyFolder applies the manual's overlay on one of the folders.
 func (fx *fixture) applyFolder(folder string) {
-	steps := blocks(deploying, "The manifests")
+	steps := blocks(deploying, "With kustomize")
 	overlay := strings.Replace(steps[0], "images/nftables", "images/"+folder, 1)
 	if folder == "nftables-only" {
 		overlay = strings.ReplaceAll(overlay, "kube-proxy, new", "kube-proxy-nftables, new")
@@ -107,7 +107,7 @@ func (fx *fixture) expectConfined(folder string) {
 
 func TestEachManifest(t *testing.T) {
 	fx := newFixture(t, func(fx *fixture) {
-		fx.sh(blocks(deploying, "Deploying")[0] + blocks(deploying, "Pushing")[0])
+		fx.sh(blocks(deploying, "Deploying")[0] + blocks(imagesPage, "The small image")[0])
 		fx.applyFolder("iptables")
 	})
 	fx.expectModes("iptables", "iptables")
@@ -128,16 +128,14 @@ func TestEachManifest(t *testing.T) {
 	}
 }
 
-func TestReadmesCommandsOnANode(t *testing.T) {
+func TestCommandsOnANode(t *testing.T) {
 	fx := newFixture(t, func(*fixture) {})
 	oldConfig := fmt.Sprintf("apiVersion: kubeproxy.config.k8s.io/v1alpha1\nkind: KubeProxyConfiguration\nclientConnection: {kubeconfig: %s}", fx.path(kubeconfigFile))
 	must(fx.a.run(fmt.Sprintf("mkdir -p /var/lib/kube-proxy; echo '%s' >/var/lib/kube-proxy/config.conf", oldConfig)))
 	onNode := strings.NewReplacer("sudo bin/", filepath.Join(repository, "bin")+"/", "FILE", fx.path(kubeconfigFile))
-	all := blocks(readme, "kube-proxy")
-	lines := strings.Split(strings.TrimSpace(onNode.Replace(all[len(all)-1])), "\n")
+	lines := strings.Split(strings.TrimSpace(onNode.Replace(blocks(installing, "On a node")[0])), "\n")
 	must(fx.a.run(lines[0]))
 	for _, line := range lines[1:] {
-		line, _, _ = strings.Cut(line, "#")
 		pid := strings.TrimSpace(must(fx.a.run("kube-proxy --cleanup 2>/dev/null; " + line + " >/var/log/proxy.log 2>&1 & echo $!")))
 		fx.expectServing(fx.hostClients()[1:2])
 		must(fx.a.run("kill " + pid + "; timeout 60 tail -f /dev/null --pid " + pid))

@@ -14,9 +14,10 @@ import (
 var repository = must(filepath.Abs("../.."))
 
 const (
-	readme    = "README.md"
-	migration = "MIGRATION.md"
-	deploying = "docs/deploying.md"
+	migration  = "MIGRATION.md"
+	deploying  = "docs/deploying.md"
+	installing = "docs/installing.md"
+	imagesPage = "docs/reference/images.md"
 )
 
 var (

@@ -13,7 +13,7 @@ type Successor struct {
 func (s Successor) Gone() bool { return s.Flag == "" && s.Use == "" }
 
 // SuccessorOf returns what replaces an old flag, given without its dashes, or a field that has
-// no flag. The modern commands' errors, migration-lint and the table in MIGRATION.md all use
+// no flag. The modern commands' errors, migration-lint and the table in the manual all use
 // it.
 func SuccessorOf(old string) (s Successor, known bool) {
 	s, known = successors[old]

@@ -11,7 +11,7 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/config"
 )
 
-var update = goflag.Bool("update", false, "rewrite the table in MIGRATION.md")
+var update = goflag.Bool("update", false, "rewrite the table in the manual")
 
 // The help and the file both list the settings in the order of their declaration.
 func TestFlagsAreThoseOfTheModernCommands(t *testing.T) {
@@ -73,8 +73,8 @@ func table(t *testing.T) string {
 	return b.String()
 }
 
-func TestMigrationGuideListsEveryOldOption(t *testing.T) {
-	const path, start, end = "../../MIGRATION.md", "<!-- Written by: go test ./legacy/options -update -->\n", "\n<!-- End of the table -->"
+func TestManualListsEveryOldOption(t *testing.T) {
+	const path, start, end = "../../docs/reference/old-options.md", "<!-- Written by: go test ./legacy/options -update -->\n", "\n<!-- End of the table -->"
 	page, err := os.ReadFile(path)
 	before, rest, _ := strings.Cut(string(page), start)
 	listed, after, found := strings.Cut(rest, end)
