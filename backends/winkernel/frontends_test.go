@@ -9,6 +9,8 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/model"
 )
 
+var office = []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24")}
+
 func TestEachKindOfFrontendHasItsFlags(t *testing.T) {
 	const (
 		all, own                               = " to 8080 [10.244.2.5 @10.244.1.5]", " to 8080 [@10.244.1.5]"
@@ -35,7 +37,10 @@ func TestEachKindOfFrontendHasItsFlags(t *testing.T) {
 		"with affinity": {server2022, func(_ *rig, s *service) { s.Affinity = time.Hour },
 			[]string{plain[0] + " affinity=2", plain[1] + " affinity=2", plain[2] + " affinity=2", plain[3] + " affinity=2"}},
 		"with affinity, where HNS has none": {server2019, func(_ *rig, s *service) { s.Affinity = time.Hour }, plain},
-		"with source ranges":                {newest, func(_ *rig, s *service) { s.SourceRanges = []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24")} }, plain},
+		"with source ranges":                {newest, func(_ *rig, s *service) { s.SourceRanges = office }, plain[:3]},
+		"with source ranges that the load balancer enforces": {newest, func(r *rig, s *service) {
+			s.SourceRanges, r.config.WinKernel.LoadBalancerEnforcesSourceRanges = office, true
+		}, plain},
 		"with a source VIP, on a bridge": {newest, func(r *rig, _ *service) {
 			r.config.WinKernel.SourceVIP, r.config.Legacy.BadSourceVIP = netip.MustParseAddr("10.244.1.2"), "none"
 		}, plain},
@@ -207,5 +212,38 @@ func TestLastPodsStopWithoutCuttingConnections(t *testing.T) {
 		}
 		r.change(s.on("10.244.2.7 stopping"))
 		r.hasBalancers("198.51.100.1:80/6 to 8080 [10.244.2.7] mapping=16")
+	})
+}
+
+func TestStartClosesARestrictedAddressThatWasOpen(t *testing.T) {
+	onBridge(t, newest, func(r *rig) {
+		w := &r.config.WinKernel
+		w.LoadBalancerEnforcesSourceRanges, w.ForwardHealthCheckVIP = true, true
+		r.local("cbr0", "10.244.1.3")
+		s := web().exposed().on("10.244.2.5")
+		s.SourceRanges = office
+		r.start(s)
+		r.Calls()
+		w.LoadBalancerEnforcesSourceRanges = false
+		r.start()
+		r.wrote("DeleteLoadBalancer 198.51.100.1:80/6", "DeleteLoadBalancer 198.51.100.1:10256/6")
+	})
+}
+
+func TestPodOnTheHostNetworkIsLeftOut(t *testing.T) {
+	onBridge(t, newest, func(r *rig) {
+		r.start(web().on("@"+nodeIP+":9000", "10.244.2.5 draining"))
+		r.hasBalancers(webKey + " to 8080 [10.244.2.5]")
+		r.differs(web())
+		if due := r.syncers[0].due; !due.IsZero() {
+			t.Error("the proxy waits for an HNS endpoint that will never come")
+		}
+		r.change(web().on(nodeIP))
+		r.hasBalancers()
+		r.hasRemotes()
+
+		r.nodeState.Node.IPs = addrs("192.168.0.99")
+		r.change()
+		r.hasBalancers(webKey + " to 8080 [" + nodeIP + "]")
 	})
 }

@@ -138,7 +138,10 @@ func (r *rig) start(changes ...*service) {
 	options := plan.Options{
 		NodeName: modeltest.Node, Families: families,
 		ExternalIPs: plan.ExternalIPSelector{Ranges: []netip.Prefix{netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0")}},
-		Balancers:   plan.BalancerOptions{DirectReturn: c.WinKernel.EnableDSR, ForwardProbes: c.WinKernel.ForwardHealthCheckVIP, ProbePort: c.HealthAddress.Port()},
+		Balancers: plan.BalancerOptions{
+			DirectReturn: c.WinKernel.EnableDSR, ForwardProbes: c.WinKernel.ForwardHealthCheckVIP, ProbePort: c.HealthAddress.Port(),
+			OpenRestricted: c.WinKernel.LoadBalancerEnforcesSourceRanges,
+		},
 	}
 	r.syncers, r.audit = nil, time.Now().Add(c.SyncPeriod)
 	for _, family := range families {

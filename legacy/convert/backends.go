@@ -38,7 +38,10 @@ func (v *converter) setWinKernel(c *config.Config) {
 		ForwardHealthCheckVIP: old.ForwardHealthCheckVip,
 		RootEndpoint:          old.RootHnsEndpointName,
 		RunAsService:          v.WindowsService,
+
+		LoadBalancerEnforcesSourceRanges: true, // Kubernetes' own kube-proxy ignores the ranges on Windows
 	}
+	c.Legacy.WarnOfSourceRanges = true
 	// Start scripts give the flag on bridge networks too, with whatever they have.
 	switch vip := options.ParseAddr(old.SourceVip); {
 	case vip.IsValid() && !vip.IsUnspecified() && !vip.IsMulticast():

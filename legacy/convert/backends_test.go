@@ -26,6 +26,7 @@ func TestWindowsFlags(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
+		c.want.LoadBalancerEnforcesSourceRanges = true // whatever the flags
 		got, findings, err := Config(o, "host")
 		findings = append(findings, CheckFamilies(o, proxy.Host{Primary: model.IPv4, Families: []model.Family{model.IPv4}})...)
 		if err != nil || got.WinKernel != c.want || ids(findings) != c.findings || (got.Legacy.BadSourceVIP != "") != (c.findings != "") {

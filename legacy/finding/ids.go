@@ -63,6 +63,7 @@ var (
 	IPVSDrain          = define("ipvs-drain", Warning)
 	IPVSLimits         = define("ipvs-limits", Warning)
 	OpenSourceRanges   = define("open-source-ranges", Warning)
+	UnenforcedRanges   = define("unenforced-source-ranges", Warning)
 	ImageNeeds         = define("image-needs", Warning)
 	CleanupStep        = define("cleanup-step", Warning)
 	ManualEdit         = define("manual-edit", Warning)

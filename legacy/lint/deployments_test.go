@@ -103,7 +103,7 @@ var facts = map[string]struct {
 			"from ipvs mode", "!userspace", "stops Kubernetes' own kube-proxy from starting", `clusterCIDR "" default`, "!clusterCIDRs:",
 			"only maxPerCore: 0 leaves nf_conntrack_max alone", "ipvs mode reads iptables.masqueradeAll", "!masqueradeAll: true", "db-node-2 makes this set-up specific to one node",
 		}},
-	"windows-flannel-powershell": {[]string{"changed-serving", "open-external-ips"},
+	"windows-flannel-powershell": {[]string{"changed-serving", "open-external-ips", "unenforced-source-ranges"},
 		"idle-gate start.ps1:8 --feature-gates, from-environment start.ps1:1, unresolved-value start.ps1:7 --hostname-override, unresolved-value start.ps1:9 --source-vip",
 		nil, []string{
 			"from kernelspace mode to kube-proxy-winkernel", "!nftables", `"--node-name=$env:NODE_NAME" "--source-vip=$vip"`, "!sourceVip:", "!nodeName:",

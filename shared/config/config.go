@@ -114,6 +114,8 @@ type WinKernel struct {
 	ForwardHealthCheckVIP bool
 	RootEndpoint          string
 	RunAsService          bool
+
+	LoadBalancerEnforcesSourceRanges bool
 }
 
 // Conntrack holds the kernel's connection-tracking settings. Zero leaves a

@@ -159,7 +159,7 @@ func TestBadFlags(t *testing.T) {
 
 func TestWindowsHasItsOwnSettings(t *testing.T) {
 	windows := Reader{Kind: WinKernelKind}
-	want := WinKernel{"vxlan0", netip.MustParseAddr("10.244.1.2"), true, true, "root", true}
+	want := WinKernel{"vxlan0", netip.MustParseAddr("10.244.1.2"), true, true, "root", true, false}
 	got, err := windows.Parse([]string{"--config=testdata/v1-winkernel.yaml"})
 	if err != nil || got.WinKernel != want {
 		t.Errorf("got %+v and %v", got, err)

@@ -18,6 +18,8 @@ type LegacyOptions struct {
 	RemoteProfiling bool
 	// WarnOfExternalIPs logs each externalIP that is served although this node does not hold it.
 	WarnOfExternalIPs bool
+	// WarnOfSourceRanges reports each Service whose source ranges are left to its load balancer.
+	WarnOfSourceRanges bool
 	// BadSourceVIP is text that was given for WinKernel.SourceVIP and is no
 	// address. That matters only on a network that needs one.
 	BadSourceVIP string

@@ -224,6 +224,8 @@ func (c *WinKernel) settings() []setting {
 			"Answer the health checks that a load balancer sends to its own address."},
 		{"root-hnsendpoint-name", "rootHnsEndpointName", one(&c.RootEndpoint, text("NAME")),
 			"The host's HNS endpoint, to which those checks are sent."},
+		{"load-balancer-enforces-source-ranges", "loadBalancerEnforcesSourceRanges", one(&c.LoadBalancerEnforcesSourceRanges, boolean),
+			"Serve a load balancer's address to every client although its Service has loadBalancerSourceRanges, which Windows cannot enforce. Without it the address is not served."},
 		{"windows-service", "windowsRunAsService", one(&c.RunAsService, boolean),
 			"Run under the service control manager."},
 	}

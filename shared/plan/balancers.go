@@ -16,6 +16,11 @@ type BalancerOptions struct {
 	DirectReturn  bool   // do not masquerade connections to a ClusterIP
 	ForwardProbes bool   // take the health checks that a load balancer sends to its own address
 	ProbePort     uint16 // of those for a Service with no health-check node port; zero for none
+
+	// OpenRestricted serves to every client the addresses that have source ranges, which such a
+	// kernel cannot enforce. Otherwise they are closed.
+	OpenRestricted bool
+	WarnIfOpen     bool // report each Service that is served so
 }
 
 // Balancers is what such a kernel must know of a Service besides its ports.
@@ -62,6 +67,27 @@ func (b serviceBuilder) dropUnsupportedByBalancers(s model.Service) *model.Servi
 		b.report("served without session affinity: this node has none; update Windows")
 	}
 	return &s
+}
+
+// unenforceableSources is the filter for valid source ranges, on a kernel that can only admit all
+// clients or none. An ACL of HNS is no help: it belongs to a pod's endpoint, which sees the packet
+// once its destination, and often its source, have been translated.
+func (b serviceBuilder) unenforceableSources() sourceFilter {
+	if !b.options.Balancers.OpenRestricted {
+		b.report(fmt.Sprintf("the load balancer's %s addresses are not served on this node: Windows cannot enforce loadBalancerSourceRanges; "+
+			"if the load balancer enforces them, give the proxy --load-balancer-enforces-source-ranges", b.plan.Family))
+		return sourceFilter{restricted: true, whyClosed: unenforceableRanges}
+	}
+	if b.options.Balancers.WarnIfOpen {
+		b.report(fmt.Sprintf("the %s entries of loadBalancerSourceRanges are not enforced on Windows nodes; have the load balancer enforce them", b.plan.Family))
+	}
+	return sourceFilter{}
+}
+
+// isUnreachable reports whether a load balancer cannot lead to an address. It lists ports of the
+// pod network, and a pod on this node's host network has none.
+func (p *Planner) isUnreachable(addr netip.Addr) bool {
+	return p.options.Capabilities.Balancers && (slices.Contains(p.node.Node.IPs, addr) || slices.Contains(p.options.NodeIPs, addr))
 }
 
 // balancedRoute returns the one route that all origins share. Masquerade means no direct server

@@ -15,6 +15,7 @@ const (
 	ready    state = iota
 	draining       // terminating, but still serving
 	unusable
+	unreachable // by this kernel, whatever its conditions
 )
 
 // hint is what one kind of hint on an endpoint says about this node.
@@ -89,9 +90,12 @@ func (p *Planner) candidate(e model.Endpoint, port uint16) candidate {
 		zoneHint:    unhinted,
 	}
 	c.mayBeHere = c.local || e.Node == "" || p.nodeMissing
-	if e.Ready {
+	switch {
+	case p.isUnreachable(e.Addr):
+		c.state, c.live, c.terminating = unreachable, false, false
+	case e.Ready:
 		c.state = ready
-	} else if e.Serving && e.Terminating {
+	case e.Serving && e.Terminating:
 		c.state = draining
 	}
 	if e.Hints != nil {
@@ -150,6 +154,8 @@ func (p *Port) choose(all []candidate) {
 		switch {
 		case c.state == unusable:
 			p.omit(c, notReady)
+		case c.state == unreachable:
+			p.omit(c, hostNetwork)
 		case c.state != best:
 			p.omit(c, stillDraining)
 		case byNode && c.nodeHint != forUs:
@@ -182,6 +188,8 @@ func chooseLocal(all []candidate, omit func(netip.AddrPort, Reason)) (list Endpo
 			omit(c.AddrPort, notLocal)
 		case c.state == unusable:
 			omit(c.AddrPort, notReady)
+		case c.state == unreachable:
+			omit(c.AddrPort, hostNetwork)
 		case c.state != best:
 			omit(c.AddrPort, stillDraining)
 		default:

@@ -122,7 +122,8 @@ func (p *Planner) applyNodeState(node model.NodeState, stale nameSet) {
 	old, oldNetwork, caps := p.node, p.plan.Network, p.options.Capabilities
 	nodeMissing, newAddrs := p.options.ExpectsNode && len(node.Node.IPs) == 0, !slices.Equal(old.HostAddrs, node.HostAddrs)
 	affectsAll := old.Node.Zone != node.Node.Zone || p.nodeMissing != nodeMissing || p.plan.Capabilities != caps ||
-		!slices.Equal(old.APIServers, node.APIServers) || (caps.BindsAddresses && newAddrs)
+		!slices.Equal(old.APIServers, node.APIServers) || (caps.BindsAddresses && newAddrs) ||
+		(caps.Balancers && !slices.Equal(old.Node.IPs, node.Node.IPs))
 	p.node, p.nodeMissing, p.plan.Capabilities = node, nodeMissing, caps
 
 	if now := p.network(); !reflect.DeepEqual(oldNetwork, now) {

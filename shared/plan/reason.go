@@ -15,6 +15,7 @@ const (
 	closedFamily
 	sharedList
 	keptDestination
+	unenforceableRanges
 
 	// Reasons for leaving an endpoint out.
 	notReady
@@ -22,6 +23,7 @@ const (
 	hintedToOtherNode
 	hintedToOtherZone
 	otherPort
+	hostNetwork
 	notLocal
 	noSuchPort
 	// Ejected is the one reason that has details, in Port.Ejected.
@@ -47,5 +49,8 @@ func (r Reason) String() string {
 		stillDraining:     "it is terminating and others are ready",
 		hintedToOtherNode: "its hints name other nodes",
 		hintedToOtherZone: "its hints name other zones",
+
+		unenforceableRanges: "Windows cannot enforce loadBalancerSourceRanges, and --load-balancer-enforces-source-ranges is not set",
+		hostNetwork:         "it is on this node's host network, which a Windows load balancer cannot reach",
 	}[r]
 }

@@ -63,7 +63,7 @@ func (b serviceBuilder) fill(clusterIP netip.Addr) {
 		candidates := b.candidates(slicesOf[portName{spec.Name, spec.Protocol}])
 		b.out.Ports = append(b.out.Ports, b.port(spec, candidates, addrs, sources))
 		for _, c := range candidates {
-			if c.mayBeHere && c.state != unusable {
+			if c.mayBeHere && c.state < unusable {
 				b.out.Hairpin = append(b.out.Hairpin, c.Addr())
 			}
 			if c.local && c.state == ready {

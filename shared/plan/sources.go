@@ -13,6 +13,7 @@ import (
 type sourceFilter struct {
 	restricted bool
 	allowed    []netip.Prefix
+	whyClosed  Reason // if it admits nobody
 }
 
 // allowedSources applies loadBalancerSourceRanges to this family. A
@@ -24,9 +25,6 @@ func (b serviceBuilder) allowedSources(addrs []address) sourceFilter {
 	isAnyone := func(r netip.Prefix) bool { return r.Bits() == 0 }
 	ranges := prefixesOf(family, service.SourceRanges)
 	switch {
-	case b.options.Capabilities.Balancers && len(ranges) > 0 && !slices.ContainsFunc(ranges, isAnyone):
-		b.report(fmt.Sprintf("the %s entries of loadBalancerSourceRanges are not enforced on Windows nodes; have the load balancer enforce them", family))
-		return sourceFilter{}
 	case len(service.SourceRanges) == 0 && !service.InvalidRanges,
 		!slices.ContainsFunc(addrs, func(a address) bool { return a.kind == LoadBalancer }),
 		slices.ContainsFunc(ranges, isAnyone),
@@ -34,7 +32,9 @@ func (b serviceBuilder) allowedSources(addrs []address) sourceFilter {
 		return sourceFilter{}
 	case len(ranges) == 0:
 		b.report(fmt.Sprintf("no %[1]s client may use the load balancer: loadBalancerSourceRanges has no valid %[1]s entry; add one if there are such clients", family))
-		return sourceFilter{restricted: true}
+		return sourceFilter{restricted: true, whyClosed: closedFamily}
+	case b.options.Capabilities.Balancers:
+		return b.unenforceableSources()
 	}
 	// A node that holds the load balancer's address on an interface connects
 	// to it from that address. If the node is allowed, so is that source.
@@ -55,7 +55,7 @@ func (s sourceFilter) apply(f *Frontend) {
 	f.Restricted, f.Sources = s.restricted, s.allowed
 	if f.isClosed() {
 		for origin := range f.Routes {
-			f.Routes[origin], f.Why[origin] = Route{Verdict: Drop}, closedFamily
+			f.Routes[origin], f.Why[origin] = Route{Verdict: Drop}, s.whyClosed
 		}
 	}
 }

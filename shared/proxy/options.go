@@ -36,6 +36,7 @@ func (p Proxy) planOptions(families []model.Family) plan.Options {
 		RoutesLoopback:  host.RoutesLoopback(),
 		Balancers: plan.BalancerOptions{
 			DirectReturn: c.WinKernel.EnableDSR, ForwardProbes: c.WinKernel.ForwardHealthCheckVIP, ProbePort: c.HealthAddress.Port(),
+			OpenRestricted: c.WinKernel.LoadBalancerEnforcesSourceRanges, WarnIfOpen: c.Legacy.WarnOfSourceRanges,
 		},
 
 		LiberalConntrack:     c.Conntrack.TCPBeLiberal || host.LiberalConntrack(),

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -86,6 +87,10 @@ func withOldFlags(c cluster) {
 	c.hasRemotes("10.244.2.6 02-11-0a-f4-02-06 via=192.168.0.12", "10.96.0.1 "+hostMAC+" via="+nodeIP, "10.96.0.10 "+hostMAC+" via="+nodeIP)
 	c.serves(health+"/healthz", http.StatusOK, `"nodeEligible":true`)
 	c.serves(metrics+"/configz", http.StatusOK, `"sourceVip":"10.244.1.2"`)
+	const webStatus, withIngress = "/api/v1/namespaces/default/services/web/status", "{apiVersion: v1, kind: Service, metadata: {name: web}, status: {loadBalancer: {ingress: [%s]}}}"
+	c.apply(webStatus, fmt.Sprintf(withIngress, "{ip: 198.51.100.1}"))
+	defer c.apply(webStatus, fmt.Sprintf(withIngress, ""))
+	c.hasBalancers(webKey+" to 8080 [10.244.2.6] source=10.244.1.2", "198.51.100.1:80/6 to 8080 [10.244.2.6] mapping=16 source=10.244.1.2")
 	c.await(func() error {
 		events, err := c.api.Do(http.MethodGet, "/api/v1/namespaces/default/events", nil)
 		return errorIf(err != nil || !strings.Contains(string(events), "loadBalancerSourceRanges are not enforced"), "no event warns of the source ranges (%v)", err)

@@ -14,6 +14,7 @@ func (a *assessment) modernConfig() *config.Config {
 	c.Legacy = config.LegacyOptions{}
 	c.NodePortAddresses = withOpenFamiliesListed(c.NodePortAddresses)
 	c.ExternalIPRanges = a.externalIPRanges()
+	c.WinKernel.LoadBalancerEnforcesSourceRanges = a.keepsRangesUnenforced()
 	// The other modes have accept rules, and Kubernetes' nftables mode has none.
 	c.IPTablesAcceptRules = a.from() != NFTables
 	// The old options could not ask for these, and they only save connections that would be lost.

@@ -25,6 +25,7 @@ var affects = map[finding.ID]serviceTest{
 	finding.StricterLocal:    func(s discover.Service) bool { return s.InternalLocal || s.ExternalLocal },
 	finding.AffinityReset:    func(s discover.Service) bool { return s.Affinity },
 	finding.OpenSourceRanges: hasClosedFamily,
+	finding.UnenforcedRanges: needsSourceFilter,
 	finding.KeptExternalIPs:  func(s discover.Service) bool { return len(s.ExternalIPs) > 0 },
 }
 
