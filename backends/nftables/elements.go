@@ -70,7 +70,7 @@ func sharedElement(a plan.SharedAddr) (_ element, needed bool) {
 func (e *edit) setFrontend(key plan.Key, old, now plan.Target) {
 	e.replace(e.elements(old), e.elements(now))
 	for _, verdict := range listVerdicts {
-		e.setSlots(listKey{key, verdict}, routedEndpoints(now, verdict))
+		e.setSlots(listKey{key, verdict}, routedEndpoints(old, verdict), routedEndpoints(now, verdict))
 		if !e.writesHeaders {
 			e.setFrontendChain(listKey{key, verdict}, old, now)
 		}

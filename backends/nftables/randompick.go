@@ -65,12 +65,12 @@ func (l *layout) classChain(over setID) string {
 }
 
 // setSlots updates one endpoint list, and writes only the slots that change.
-func (e *edit) setSlots(k listKey, wanted plan.Endpoints) {
+func (e *edit) setSlots(k listKey, was, wanted plan.Endpoints) {
 	old := e.slots[k]
 	if len(old)+len(wanted) == 0 {
 		return
 	}
-	now := assignSlots(old, wanted)
+	now := assignSlots(old, was, wanted)
 	if e.slots[k] = now; len(now) == 0 {
 		delete(e.slots, k)
 	}
@@ -90,24 +90,21 @@ func (e *edit) setSlots(k listKey, wanted plan.Endpoints) {
 }
 
 // assignSlots orders wanted so that as many endpoints as possible keep their old slots, and the others
-// fill the holes. It modifies neither list, and may return wanted.
-func assignSlots(old []plan.Endpoint, wanted plan.Endpoints) []plan.Endpoint {
+// fill the holes. was is old in sorted order. It modifies no list, and may return wanted.
+func assignSlots(old []plan.Endpoint, was, wanted plan.Endpoints) []plan.Endpoint {
 	if len(old) == 0 {
 		return wanted
 	}
-	now, placed := make([]plan.Endpoint, len(wanted)), make([]bool, len(wanted))
-	for i, endpoint := range old[:min(len(old), len(now))] {
-		if j, stays := wanted.Search(endpoint.AddrPort); stays {
-			now[i], placed[j] = wanted[j], true
+	lost, unplaced := plan.Endpoints(slices.Collect(was.Without(wanted))), slices.Collect(wanted.Without(was))
+	now := make([]plan.Endpoint, len(wanted))
+	for _, endpoint := range old[copy(now, old):] {
+		if !lost.Has(endpoint.AddrPort) {
+			unplaced = append(unplaced, endpoint)
 		}
 	}
-	hole := 0
-	for j, endpoint := range wanted {
-		if !placed[j] {
-			for now[hole].IsValid() {
-				hole++
-			}
-			now[hole] = endpoint
+	for i := 0; len(unplaced) > 0; i++ {
+		if i >= len(old) || lost.Has(now[i].AddrPort) {
+			now[i], unplaced = unplaced[0], unplaced[1:]
 		}
 	}
 	return now

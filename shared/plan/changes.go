@@ -109,7 +109,11 @@ const (
 )
 
 // SharedAddrs yields what a Service needs, some of it repeatedly. A nil Service needs none.
-func (s *Service) SharedAddrs() iter.Seq[SharedAddr] {
+func (s *Service) SharedAddrs() iter.Seq[SharedAddr] { return s.sharedAddrsBeyond(nil) }
+
+// sharedAddrsBeyond is SharedAddrs without the reset targets that the same port has in another
+// version of the Service.
+func (s *Service) sharedAddrsBeyond(other *Service) iter.Seq[SharedAddr] {
 	return func(yield func(SharedAddr) bool) {
 		if s == nil {
 			return
@@ -122,7 +126,11 @@ func (s *Service) SharedAddrs() iter.Seq[SharedAddr] {
 			more = more && yield(SharedAddr{Use: RejectOtherPorts, addr: addr.As16()})
 		}
 		for i := range s.Ports {
-			for _, e := range s.Ports[i].ResetTargets() {
+			var kept Endpoints
+			if other != nil && i < len(other.Ports) {
+				kept = other.Ports[i].ResetTargets()
+			}
+			for e := range s.Ports[i].ResetTargets().Without(kept) {
 				more = more && yield(SharedAddr{ResetTarget, e.Port(), e.Addr().As16()})
 			}
 		}
@@ -137,7 +145,7 @@ func (p *Plan) record(services []ServiceChange) Changes {
 		c.Added = make([]SharedAddr, 0, countSharedAddrs(services))
 	}
 	for _, s := range services {
-		for a := range s.New.SharedAddrs() {
+		for a := range s.New.sharedAddrsBeyond(s.Old) {
 			known := len(p.shared)
 			if p.shared[a]++; len(p.shared) > known {
 				c.Added = append(c.Added, a)
@@ -145,7 +153,7 @@ func (p *Plan) record(services []ServiceChange) Changes {
 		}
 	}
 	for _, s := range services {
-		for a := range s.Old.SharedAddrs() {
+		for a := range s.Old.sharedAddrsBeyond(s.New) {
 			if p.shared[a]--; p.shared[a] == 0 {
 				delete(p.shared, a)
 				c.Removed = append(c.Removed, a)

@@ -64,17 +64,16 @@ func slicesByPort(from []*model.Slice, family model.Family) map[portName][]slice
 	return ports
 }
 
-// candidates gathers the endpoints of one port, sorted and each once.
+// candidates gathers the endpoints of one port, sorted and each once. The list is good until the next call.
 func (p *Planner) candidates(ports []slicePort) []candidate {
-	var all []candidate
+	p.unsorted = p.unsorted[:0]
 	for _, t := range ports {
-		all = slices.Grow(all, len(t.endpoints))
 		for _, endpoint := range t.endpoints {
-			all = append(all, p.candidate(endpoint, t.port))
+			p.unsorted = append(p.unsorted, p.candidate(endpoint, t.port))
 		}
 	}
-	slices.SortFunc(all, candidate.compare)
-	return slices.CompactFunc(all, func(a, b candidate) bool { return a.AddrPort == b.AddrPort })
+	p.sorted = sortCandidates(p.sorted, p.unsorted)
+	return p.sorted
 }
 
 func (p *Planner) candidate(e model.Endpoint, port uint16) candidate {

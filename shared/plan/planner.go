@@ -26,6 +26,8 @@ type Planner struct {
 	nodeMissing   bool    // a Node of the given name should exist, and does not
 	misplaced     nameSet // the Services with an endpoint that contradicts the Node's pod CIDRs
 	hostDependent nameSet // the Services that have externalIPs or HostPorts
+
+	unsorted, sorted []candidate // memory that candidates reuses
 }
 
 type nameSet = sets.Set[model.Name]

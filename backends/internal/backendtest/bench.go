@@ -54,27 +54,33 @@ func (s Subject) load(b *testing.B, sizes []int, reset func()) {
 // EndpointChange measures the replacement of one endpoint, in a different Service each time.
 func (s Subject) EndpointChange(b *testing.B, sizes ...int) {
 	for _, services := range sizes {
-		b.Run(fmt.Sprint("services=", services), func(b *testing.B) {
-			api := newReplay(b, services)
-			commits, stop := s.start(b, api, services)
-			defer stop()
-			runtime.GC()
-			var took []time.Duration
-			before := cpuTime(b)
-			for b.Loop() {
-				const stride = 7919 // a prime, so that every Service is visited
-				event := api.change(len(took)*stride%services, 1+len(took)/services)
-				sent := time.Now()
-				api.changes <- event
-				took = append(took, awaitCommit(b, commits, 1).Sub(sent))
-			}
-			slices.Sort(took)
-			b.ReportMetric(0, "ns/op") // it would include making up the event
-			b.ReportMetric(float64(cpuTime(b)-before)/1000/float64(b.N), "cpu-µs/op")
-			b.ReportMetric(float64(took[len(took)/2])/1000, "median-µs")
-			b.ReportMetric(float64(took[len(took)*99/100])/1000, "p99-µs")
-		})
+		b.Run(fmt.Sprint("services=", services), func(b *testing.B) { s.timeChanges(b, newReplay(b, services), services) })
 	}
+}
+
+// LargeServiceChange is EndpointChange for one Service of 5,000 endpoints.
+func (s Subject) LargeServiceChange(b *testing.B) {
+	s.timeChanges(b, newReplay(b, 1, fullSlices(50)...), 1)
+}
+
+func (s Subject) timeChanges(b *testing.B, api *replay, services int) {
+	commits, stop := s.start(b, api, services)
+	defer stop()
+	runtime.GC()
+	var took []time.Duration
+	before := cpuTime(b)
+	for b.Loop() {
+		const stride = 7919 // a prime, so that every Service is visited
+		event := api.change(len(took)*stride%services, 1+len(took)/services)
+		sent := time.Now()
+		api.changes <- event
+		took = append(took, awaitCommit(b, commits, 1).Sub(sent))
+	}
+	slices.Sort(took)
+	b.ReportMetric(0, "ns/op") // it would include making up the event
+	b.ReportMetric(float64(cpuTime(b)-before)/1000/float64(b.N), "cpu-µs/op")
+	b.ReportMetric(float64(took[len(took)/2])/1000, "median-µs")
+	b.ReportMetric(float64(took[len(took)*99/100])/1000, "p99-µs")
 }
 
 func cpuTime(b *testing.B) time.Duration {

@@ -5,6 +5,7 @@ package backendtest
 import (
 	"encoding/binary"
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -38,10 +39,10 @@ type replay struct {
 	services   chan []byte       // and for that of Services
 }
 
-func newReplay(b testing.TB, services int) *replay {
+func newReplay(b testing.TB, services int, moreSlices ...discoveryv1.EndpointSlice) *replay {
 	r := &replay{b: b, kubeconfig: filepath.Join(b.TempDir(), "kubeconfig"), changes: make(chan []byte), services: make(chan []byte)}
 	meta := metav1.ListMeta{ResourceVersion: "1"}
-	allServices, allSlices := &corev1.ServiceList{ListMeta: meta}, &discoveryv1.EndpointSliceList{ListMeta: meta}
+	allServices, allSlices := &corev1.ServiceList{ListMeta: meta}, &discoveryv1.EndpointSliceList{ListMeta: meta, Items: moreSlices}
 	for n := range services {
 		allServices.Items, allSlices.Items = append(allServices.Items, *replayService(n)), append(allSlices.Items, *replaySlice(n, 0))
 	}
@@ -141,6 +142,22 @@ func replaySlice(n, version int) *discoveryv1.EndpointSlice {
 		})
 	}
 	return slice
+}
+
+// fullSlices returns more slices for the first Service, of a hundred endpoints each. Their
+// addresses are in no order, as those of real pods are.
+func fullSlices(count int) (all []discoveryv1.EndpointSlice) {
+	const full = 100 / endpointsEach
+	order := rand.New(rand.NewPCG(1, 1)).Perm(count * full)
+	for n := range count {
+		slice := replaySlice(0, 0)
+		slice.Name, slice.Endpoints = fmt.Sprint(slice.Name, "-", n), nil
+		for _, part := range order[n*full:][:full] {
+			slice.Endpoints = append(slice.Endpoints, replaySlice(1+part, 0).Endpoints...)
+		}
+		all = append(all, *slice)
+	}
+	return all
 }
 
 // nodeOf spreads pods over a hundred nodes.
