@@ -28,8 +28,17 @@ const (
 type Conn struct{ *netlink.Conn }
 
 // Dial connects in the calling thread's network namespace.
-func Dial() (Conn, error) {
-	conn, err := netlink.Dial(unix.NETLINK_NETFILTER, nil)
+func Dial() (Conn, error) { return dial(nil) }
+
+// DialForDump is Dial for a long dump of small messages. The kernel fills each datagram up to the
+// largest buffer that the socket was read with, and otherwise only to one page.
+func DialForDump() (Conn, error) {
+	const largestDatagram = 32 << 10
+	return dial(&netlink.Config{MessageBufferSize: largestDatagram})
+}
+
+func dial(config *netlink.Config) (Conn, error) {
+	conn, err := netlink.Dial(unix.NETLINK_NETFILTER, config)
 	if err != nil {
 		return Conn{}, fmt.Errorf("cannot open a netfilter socket: %w; load the module nfnetlink", err)
 	}

@@ -57,7 +57,7 @@ func (c *Cleaner) PortsOf(protocol model.Protocol, endpoint netip.AddrPort) (por
 
 // HasOpenConnection reports whether a Service has led a TCP connection to an endpoint, and that is still open.
 func HasOpenConnection(ctx context.Context, endpoint netip.AddrPort) (found bool, _ error) {
-	_, err := kernelTable{model.FamilyOf(endpoint.Addr())}.sweep(ctx, search{protocol: model.TCP, endpoint: endpoint}, func(f flow) bool {
+	_, err := kernelTable{model.FamilyOf(endpoint.Addr())}.sweep(ctx, search{protocol: model.TCP, addresses: addresses{endpoint: endpoint.Addr()}}, func(f flow) bool {
 		found = found || (f.open && f.translated() && f.replySrc == endpoint)
 		return false
 	})

@@ -27,9 +27,9 @@ const (
 	// quarter of a CPU under any churn.
 	pauseFactor = 3
 	maxPause    = 5 * time.Second
-	// routineFactor is the same for the search that can wait,
-	// though no longer than a client does before it repeats its SYN.
-	routineFactor   = 30
+	// routineFactor keeps the search that can wait to a hundredth of a CPU. But it waits
+	// no longer than a client does before it repeats its SYN.
+	routineFactor   = 100
 	maxRoutinePause = time.Second
 
 	// watchPeriod is how long a watched connection has to complete its handshake. An
@@ -139,7 +139,7 @@ func (c *Cleaner) Run(ctx context.Context) {
 		if len(c.watched) > 0 {
 			revisit = time.After(rescuePeriod)
 		} else if c.postponed {
-			revisit = time.After(watchPeriod)
+			revisit = time.After(time.Until(c.nextRoutine))
 		}
 		select {
 		case <-ctx.Done():

@@ -57,7 +57,8 @@ func (k *fakeTable) sweep(_ context.Context, s search, stale func(flow) bool) (i
 		<-k.resume
 	}
 	return k.delete(func(f flow) bool {
-		return f.protocol == s.protocol && (s.port == anyPort || s.port == f.origDst.Port()) && (!s.unanswered || !f.answered) && stale(f)
+		return f.protocol == s.protocol && (s.port == anyPort || s.port == f.origDst.Port()) && (!s.unanswered || !f.answered) &&
+			s.union(addresses{f.origDst.Addr(), f.replySrc.Addr()}) == s.addresses && stale(f)
 	})
 }
 
@@ -132,6 +133,24 @@ func TestStaleUDPFlows(t *testing.T) {
 		k.flows = append(k.flows, udp(nodePort, nodePort)) // to a daemon that has the port from now on
 		k.write(nil, nil)
 		k.holds(foreign, udp(nodePort, nodePort))
+	})
+}
+
+func TestUDPSearchesFollowWhatAChangeCanMakeStale(t *testing.T) {
+	withTable(t, func(k *fakeTable) {
+		pod3 := netip.MustParseAddrPort("10.244.0.3:5353")
+		k.write(service(model.UDP), nil)
+		k.flows = []flow{udp(clusterIP, clusterIP)}
+		k.write(service(model.UDP, pod1), nil)
+		k.holds()
+
+		before := k.searches
+		if k.write(service(model.UDP, pod1, pod2, pod3), nil); k.searches != before {
+			k.Error("the table was searched, although the port has only gained endpoints")
+		}
+		k.flows = []flow{udp(clusterIP, pod1), udp(clusterIP, pod2), udp(nodePort, pod3), udp(nodePort, pod1)}
+		k.write(service(model.UDP, pod2), nil)
+		k.holds(udp(clusterIP, pod2))
 	})
 }
 

@@ -38,7 +38,7 @@ const (
 	infoSCTP, sctpState, sctpReplyTag          = 3, 1, 3
 
 	filterOriginal, filterByProtocol, filterByDestPort = 1, 1 << 3, 1 << 5
-	filterReply, filterBySource                        = 2, 1 << 0
+	filterReply, filterBySource, filterByDest          = 2, 1 << 0, 1 << 1
 	tcpEstablished, tcpCloseWait                       = 3, 5 // FIN_WAIT is between them
 	statusAnswered                                     = 1 << 1
 	sctpEstablished                                    = 4 // the states of a shutdown come after it
@@ -58,7 +58,7 @@ func Check() error {
 type kernelTable struct{ family model.Family }
 
 func (t kernelTable) sweep(ctx context.Context, s search, stale func(flow) bool) (deleted int, err error) {
-	reader, err := nfnetlink.Dial()
+	reader, err := nfnetlink.DialForDump()
 	if err != nil {
 		return 0, err
 	}
@@ -135,10 +135,15 @@ func (t kernelTable) dumpRequest(s search) netlink.Message {
 	if s.port != anyPort {
 		by |= filterByDestPort
 	}
-	attributes := []netlink.Attribute{nfnetlink.Nested(attrOriginal, protocolAttribute(uint8(s.protocol), s.port))}
-	filter := []netlink.Attribute{{Type: filterOriginal, Data: binary.NativeEndian.AppendUint32(nil, by)}}
+	original := []netlink.Attribute{protocolAttribute(uint8(s.protocol), s.port)}
 	// Some kernels have the test of an IPv6 address the wrong way round, so it is not used.
-	if addr := s.endpoint.Addr(); addr.Is4() {
+	if s.frontend.Is4() {
+		by |= filterByDest
+		original = append(original, nfnetlink.Nested(tupleIP, netlink.Attribute{Type: ipV4Dest, Data: s.frontend.AsSlice()}))
+	}
+	attributes := []netlink.Attribute{nfnetlink.Nested(attrOriginal, original...)}
+	filter := []netlink.Attribute{{Type: filterOriginal, Data: binary.NativeEndian.AppendUint32(nil, by)}}
+	if addr := s.endpoint; addr.Is4() {
 		attributes = append(attributes, nfnetlink.Nested(attrReply, nfnetlink.Nested(tupleIP, netlink.Attribute{Type: ipV4Source, Data: addr.AsSlice()})))
 		filter = append(filter, netlink.Attribute{Type: filterReply, Data: binary.NativeEndian.AppendUint32(nil, filterBySource)})
 	}

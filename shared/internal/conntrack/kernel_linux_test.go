@@ -69,3 +69,27 @@ func TestSweepHoldsLittleOfALargeTable(t *testing.T) {
 		t.Errorf("the sweep held %d bytes", most)
 	}
 }
+
+func TestKernelLeavesOutTheFlowsOfOtherAddresses(t *testing.T) {
+	const port = 54 // that no other test uses
+	at := func(a netip.AddrPort) netip.AddrPort { return netip.AddrPortFrom(a.Addr(), port) }
+	third := netip.MustParseAddrPort("10.96.0.3:54")
+	addFlows(t, 1, at(clusterIP), at(pod1))
+	addFlows(t, 2, at(otherHost), at(pod2))
+	addFlows(t, 4, third, netip.AddrPortFrom(pod2.Addr(), port+1))
+	for narrowed, want := range map[addresses]int{
+		{}:                           7,
+		{frontend: otherHost.Addr()}: 2,
+		{endpoint: pod2.Addr()}:      6,
+		{third.Addr(), pod2.Addr()}:  4,
+	} {
+		seen := 0
+		_, err := kernelTable{model.IPv4}.sweep(t.Context(), search{protocol: model.UDP, port: port, addresses: narrowed}, func(flow) bool {
+			seen++
+			return false
+		})
+		if err != nil || seen != want {
+			t.Errorf("%v: saw %d flows, want %d: %v", narrowed, seen, want, err)
+		}
+	}
+}

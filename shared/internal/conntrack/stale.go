@@ -74,7 +74,7 @@ func (r *rules) setOtherProxies(p *plan.Plan) {
 
 func (r *rules) setNetwork(network *plan.Network, todo *work) {
 	if len(r.ports) > 0 && !slices.Equal(r.nodePorts.Addrs, network.NodePorts.Addrs) {
-		todo.pending.Insert(search{protocol: model.UDP})
+		todo.pending.add(search{protocol: model.UDP})
 		for _, addr := range r.nodePorts.Addrs {
 			if !slices.Contains(network.NodePorts.Addrs, addr) && !slices.Contains(todo.oldNodePortAddrs, addr) {
 				todo.oldNodePortAddrs = append(todo.oldNodePortAddrs, addr)
@@ -91,9 +91,15 @@ func (r *rules) set(key plan.Key, port *plan.Port, todo *work) {
 		todo.frontendAdded(key, port)
 		return
 	}
-	// A port that had no endpoints has left UDP flows untranslated.
-	if slices.ContainsFunc(old.Live, func(e plan.Endpoint) bool { return !port.Live.Has(e.AddrPort) }) ||
-		(key.Protocol == model.UDP && !slices.Equal(old.Live, port.Live)) {
+	for lost := range old.Live.Without(port.Live) {
+		if key.Protocol == model.UDP {
+			todo.requestSearchFor(key, lost.Addr())
+		} else {
+			todo.requestSearch(key, false)
+		}
+	}
+	// A list that had no endpoints may have left UDP flows untranslated.
+	if key.Protocol == model.UDP && (isFilled(old.Cluster, port.Cluster) || isFilled(old.Local, port.Local)) {
 		todo.requestSearch(key, false)
 	}
 	for _, e := range port.Ejected {
@@ -106,6 +112,8 @@ func (r *rules) set(key plan.Key, port *plan.Port, todo *work) {
 		todo.requestSearch(key, true)
 	}
 }
+
+func isFilled(old, now plan.Endpoints) bool { return len(old) == 0 && len(now) > 0 }
 
 // keysOf returns the frontends that a flow's first packet would meet, in order.
 func (r *rules) keysOf(f flow) (byAddress, byNodePort plan.Key) {

@@ -14,9 +14,52 @@ import (
 // search is the flows to look at in one walk of the kernel's table.
 type search struct {
 	protocol   model.Protocol
-	port       uint16         // that the client asked for
-	unanswered bool           // only flows that have seen no reply
-	endpoint   netip.AddrPort // if valid, only flows that lead there
+	port       uint16 // that the client asked for
+	unanswered bool   // only flows that have seen no reply
+	addresses
+}
+
+// addresses narrows a search. The zero Addr stands for any.
+type addresses struct {
+	frontend netip.Addr // that the client asked for
+	endpoint netip.Addr // to which the flow leads
+}
+
+// union returns the narrowest that covers both.
+func (a addresses) union(o addresses) addresses {
+	if a.frontend != o.frontend {
+		a.frontend = netip.Addr{}
+	}
+	if a.endpoint != o.endpoint {
+		a.endpoint = netip.Addr{}
+	}
+	return a
+}
+
+// searchSet holds searches by all but their addresses, so that one walk serves a port.
+type searchSet map[search]addresses
+
+func (set searchSet) add(s search) {
+	key := s
+	key.addresses = addresses{}
+	if earlier, found := set[key]; found {
+		s.addresses = s.union(earlier)
+	}
+	set[key] = s.addresses
+}
+
+// has reports whether the set holds a search that has no addresses, or a narrower one.
+func (set searchSet) has(s search) bool {
+	_, found := set[s]
+	return found
+}
+
+func (set searchSet) list() (all []search) {
+	for s, narrowed := range set {
+		s.addresses = narrowed
+		all = append(all, s)
+	}
+	return all
 }
 
 const anyPort = 0
@@ -30,7 +73,7 @@ var unansweredTCP = search{protocol: model.TCP, unanswered: true}
 
 // work is what has happened since the last search.
 type work struct {
-	pending          sets.Set[search]   // where flows may be stale
+	pending          searchSet          // where flows may be stale
 	added, gone      sets.Set[plan.Key] // frontends
 	oldNodePortAddrs []netip.Addr       // addresses that no longer serve NodePorts
 
@@ -41,33 +84,38 @@ type work struct {
 }
 
 func newWork() work {
-	return work{pending: sets.New[search](), added: sets.New[plan.Key](), gone: sets.New[plan.Key]()}
+	return work{pending: searchSet{}, added: sets.New[plan.Key](), gone: sets.New[plan.Key]()}
 }
 
 func (w *work) requestSearch(key plan.Key, establishedToo bool) {
 	if key.Protocol == model.TCP && !establishedToo {
-		w.pending.Insert(unansweredTCP)
+		w.pending.add(unansweredTCP)
 	} else {
-		w.pending.Insert(search{protocol: key.Protocol, port: key.Port})
+		w.requestSearchFor(key, netip.Addr{})
 	}
+}
+
+// requestSearchFor queues a search for all the flows of a frontend to one endpoint, or to any for the zero Addr.
+func (w *work) requestSearchFor(key plan.Key, endpoint netip.Addr) {
+	w.pending.add(search{protocol: key.Protocol, port: key.Port, addresses: addresses{key.Addr, endpoint}})
 }
 
 // canWait is true if the only search is for TCP attempts on lost endpoints. Nearly every change asks
 // for that, it costs more than the change, and a client repeats its SYN only after a second.
 func (w *work) canWait() bool {
-	return len(w.pending) == 1 && w.pending.Has(unansweredTCP) && len(w.added) == 0 && !w.urgent
+	return len(w.pending) == 1 && w.pending.has(unansweredTCP) && len(w.added) == 0 && !w.urgent
 }
 
 // searches merges the pending searches into a few.
 func (w *work) searches() (all []search) {
 	for _, protocol := range []model.Protocol{model.UDP, model.TCP, model.SCTP} {
-		some := slices.DeleteFunc(slices.Collect(maps.Keys(w.pending)), func(s search) bool { return s.protocol != protocol || s.unanswered })
-		if whole := (search{protocol: protocol}); w.pending.Has(whole) || len(some) > maxPortSearches {
+		some := slices.DeleteFunc(w.pending.list(), func(s search) bool { return s.protocol != protocol || s.unanswered })
+		if whole := (search{protocol: protocol}); w.pending.has(whole) || len(some) > maxPortSearches {
 			some = []search{whole}
 		}
 		all = append(all, some...)
 	}
-	if w.pending.Has(unansweredTCP) {
+	if w.pending.has(unansweredTCP) {
 		all = append(all, unansweredTCP)
 	}
 	return all
@@ -88,12 +136,14 @@ func (w *work) requestOrphanSearch(p *plan.Plan) {
 		return
 	}
 	w.missedDeletes = true
-	w.pending.Insert(search{protocol: model.UDP})
+	w.pending.add(search{protocol: model.UDP})
 }
 
 func (w *work) merge(o work) {
 	w.oldNodePortAddrs, w.missedDeletes = append(w.oldNodePortAddrs, o.oldNodePortAddrs...), w.missedDeletes || o.missedDeletes
-	maps.Copy(w.pending, o.pending)
+	for _, s := range o.pending.list() {
+		w.pending.add(s)
+	}
 	maps.Copy(w.added, o.added)
 	maps.Copy(w.gone, o.gone)
 }
