@@ -6,7 +6,7 @@ export TESTBED_SKIP = $(SKIP)
 comma = ,
 unless_skipped = $(filter-out $(subst $(comma), ,$(SKIP)),$1)
 QUICK_TOOLS = $(call unless_skipped,apiserver nft iptables)
-TEST_TOOLS = $(QUICK_TOOLS) $(call unless_skipped,kubeadm kubectl helm runc promtool ipset guest cluster wine $(if $(filter .tools/%,$(UPSTREAM)),upstream))
+TEST_TOOLS = $(QUICK_TOOLS) $(call unless_skipped,old-apiserver kubeadm kubectl helm runc promtool ipset guest cluster wine $(if $(filter .tools/%,$(UPSTREAM)),upstream))
 
 # The race detector needs a C compiler. Give RACE= to test without it.
 RACE ?= $(shell command -v "$$(go env CC)" >/dev/null && echo -race)

@@ -62,7 +62,8 @@ func (w *fixture) delete(path string) {
 
 func (w *fixture) emptyCluster() {
 	w.apply(&corev1.Namespace{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: namespace}})
-	for _, kind := range []string{"Service", "EndpointSlice", "Node"} {
+	w.deleteServices()
+	for _, kind := range []string{"EndpointSlice", "Node"} {
 		w.delete(collections[kind])
 	}
 	w.delete(eventsIn(namespace))

@@ -50,15 +50,19 @@ func (p Proxy) checkAPI(ctx context.Context, list *checklist, store *source.Stor
 	if !list.add("API server", err, client != nil || p.Config.Kubeconfig != "" || p.Config.APIServer != "") {
 		return false
 	}
-	for _, permission := range client.Permissions(p.Config.NodeName) {
-		list.add("permission to "+permission.Name, withRemedy(permission, briefly(ctx, permission.Try)), permission.Loss == "")
+	for _, permission := range append(source.Permissions(client, p.Config.NodeName), client.EventPermission(p.Config.NodeName)) {
+		if err := briefly(ctx, permission.Try); permission.Loss != "" && errors.Is(err, kube.ErrNotServed) {
+			list.add("no need to "+permission.Name+", which this release of Kubernetes lacks", nil, false)
+		} else {
+			list.add("permission to "+permission.Name, withRemedy(permission, err), permission.Loss == "")
+		}
 	}
 	return briefly(ctx, func(ctx context.Context) error { return source.ListNode(ctx, client, p.Config.NodeName, store) }) == nil
 }
 
 func withRemedy(permission kube.Permission, err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, kube.ErrNotServed) {
+		return err
 	}
 	if permission.Loss != "" {
 		err = fmt.Errorf("%w; without it, %s", err, permission.Loss)

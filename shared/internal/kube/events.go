@@ -8,7 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
@@ -41,8 +43,10 @@ type Recorder struct {
 // NewRecorder returns a Recorder that posts events until ctx ends.
 func NewRecorder(ctx context.Context, c *Client, nodeName string) *Recorder {
 	r := &Recorder{nodeName, make(chan *eventsv1.Event, queueLength), func(e *eventsv1.Event, timeout time.Duration) {
-		err := c.Events.Post().Namespace(e.Namespace).Resource("events").Timeout(timeout).Body(e).Do(ctx).Error()
-		if err != nil && ctx.Err() == nil {
+		if e.Regarding.Kind == "Node" {
+			e.Regarding.UID = c.nodeUID(ctx, nodeName, timeout/2)
+		}
+		if err := c.createEvent(ctx, e, metav1.CreateOptions{}, timeout); err != nil && ctx.Err() == nil {
 			klog.ErrorS(err, "Cannot post an event", "reason", e.Reason, "object", e.Regarding.Name)
 		}
 	}}
@@ -57,6 +61,31 @@ func NewRecorder(ctx context.Context, c *Client, nodeName string) *Recorder {
 		}
 	}()
 	return r
+}
+
+// createEvent posts an event. Kubernetes 1.21 takes one about a Node only in kube-system.
+func (c *Client) createEvent(ctx context.Context, e *eventsv1.Event, o metav1.CreateOptions, timeout time.Duration) error {
+	post := func() error {
+		return c.Events.Post().Namespace(e.Namespace).Resource("events").VersionedParams(&o, metav1.ParameterCodec).Timeout(timeout).Body(e).Do(ctx).Error()
+	}
+	if err := post(); !apierrors.HasStatusCause(err, metav1.CauseTypeFieldValueInvalid) || e.Regarding.Namespace != "" {
+		return err
+	}
+	e.Namespace = metav1.NamespaceSystem
+	return post()
+}
+
+// nodeUID looks up the Node's UID, without which "kubectl describe node" omits an event. If the Node
+// is unknown, it returns the name, which kubectl also looks for because kubelets have long sent it.
+func (c *Client) nodeUID(ctx context.Context, name string, timeout time.Duration) types.UID {
+	// A list, since an account need not have the right to get.
+	cached := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", name).String(), ResourceVersion: "0"}
+	var nodes corev1.NodeList
+	err := c.Core.Get().Resource("nodes").VersionedParams(&cached, metav1.ParameterCodec).Timeout(timeout).Do(ctx).Into(&nodes)
+	if err != nil || len(nodes.Items) == 0 {
+		return types.UID(name)
+	}
+	return nodes.Items[0].UID
 }
 
 // Starting announces the proxy on its Node.
@@ -96,7 +125,7 @@ func (r *Recorder) post(e *eventsv1.Event) {
 }
 
 func (r *Recorder) nodeEvent(kind, reason, note string) *eventsv1.Event {
-	return r.event(metav1.NamespaceDefault, corev1.ObjectReference{Kind: "Node", Name: r.nodeName}, kind, reason, "StartKubeProxy", note)
+	return r.event(metav1.NamespaceDefault, corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: r.nodeName}, kind, reason, "StartKubeProxy", note)
 }
 
 func (r *Recorder) event(namespace string, about corev1.ObjectReference, kind, reason, action, note string) *eventsv1.Event {

@@ -2,13 +2,20 @@ package kube
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/rest"
 )
+
+// OldestRelease is the first Kubernetes that has every required kind: it added EndpointSlice v1.
+const OldestRelease = "1.21"
+
+// ErrNotServed is the error for a kind that is newer than the API server.
+var ErrNotServed = errors.New("the API server has no such kind")
 
 // Reach checks that the API server answers and accepts the credentials.
 func (c *Client) Reach(ctx context.Context) error {
@@ -27,34 +34,20 @@ type Permission struct {
 	Try func(context.Context) error
 }
 
-// Permissions lists every permission that the proxy uses.
-func (c *Client) Permissions(nodeName string) (all []Permission) {
-	for _, kind := range []struct {
-		client                 *rest.RESTClient
-		resource, fields, loss string
-	}{
-		{client: c.Core, resource: "services"},
-		{client: c.Discovery, resource: "endpointslices"},
-		// An account may have the right to its own Node alone.
-		{client: c.Core, resource: "nodes", fields: fields.OneTermEqualSelector("metadata.name", nodeName).String()},
-		{client: c.Networking, resource: "servicecidrs", loss: "unassigned ClusterIPs are routed as usual"},
-	} {
-		try := func(o metav1.ListOptions) func(context.Context) error {
-			o.FieldSelector = kind.fields
-			return func(ctx context.Context) error {
-				body, err := kind.client.Get().Resource(kind.resource).VersionedParams(&o, metav1.ParameterCodec).Stream(ctx)
-				if err != nil {
-					return err
-				}
-				return body.Close()
-			}
-		}
-		all = append(all,
-			Permission{"list " + kind.resource, kind.loss, try(metav1.ListOptions{Limit: 1})},
-			Permission{"watch " + kind.resource, kind.loss, try(metav1.ListOptions{Watch: true, ResourceVersion: "0"})})
-	}
-	return append(all, Permission{"create events", "problems are only logged", func(ctx context.Context) error {
+// EventPermission is what a Recorder needs.
+func (c *Client) EventPermission(nodeName string) Permission {
+	return Permission{"create events", "problems are only logged", func(ctx context.Context) error {
 		e := (&Recorder{nodeName: nodeName}).nodeEvent(corev1.EventTypeNormal, "Starting", "")
-		return c.Events.Post().Namespace(e.Namespace).Resource("events").Param("dryRun", metav1.DryRunAll).Body(e).Do(ctx).Error()
-	}})
+		return c.createEvent(ctx, e, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}, eventTimeout)
+	}}
+}
+
+// Lacks reports whether the server's discovery document shows that a group has no such resource.
+func Lacks(ctx context.Context, group *rest.RESTClient, resource string) bool {
+	var served metav1.APIResourceList
+	// The request must not count as the activity of a watch.
+	if err := group.Get().Do(context.WithValue(ctx, activityKey{}, nil)).Into(&served); err != nil {
+		return apierrors.IsNotFound(err)
+	}
+	return !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == resource })
 }

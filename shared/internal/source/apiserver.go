@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"time"
@@ -14,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
@@ -40,7 +40,7 @@ func ListAPI(ctx context.Context, client *kube.Client, nodeName string, s *Store
 			return err
 		}
 	}
-	if err := cidrs.list(ctx); err != nil {
+	if err := cidrs.list(ctx); err != nil && !errors.Is(err, kube.ErrNotServed) {
 		klog.Warningf("Going on without the ServiceCIDRs: %v", err)
 	}
 	return nil
@@ -54,21 +54,22 @@ func ListNode(ctx context.Context, client *kube.Client, nodeName string, s *Stor
 
 // kind is the two ways in which objects of one kind reach the store.
 type kind struct {
+	query *query
 	watch func(context.Context) *kube.Activity
 	list  func(context.Context) error
 }
 
 func kinds(client *kube.Client, nodeName string, s *Store) (services, slices, node, serviceCIDRs kind) {
-	services = newKind(query{client: client.Core, resource: "services", streamed: client.StreamLists,
-		fields: "spec.clusterIP!=None"},
+	services = newKind(&query{client: client.Core, resource: "services", streamed: client.StreamLists,
+		fields: "spec.clusterIP!=None", fieldsOptional: true},
 		feed[*corev1.Service, model.Service]{s, servicesPart, convertService, s.services, s.setService})
 
-	slices = newKind(query{client: client.Discovery, resource: "endpointslices", streamed: client.StreamLists,
+	slices = newKind(&query{client: client.Discovery, resource: "endpointslices", streamed: client.StreamLists,
 		labels: "!" + corev1.IsHeadlessService},
 		feed[*discoveryv1.EndpointSlice, model.Slice]{s, slicesPart, convertSlice, s.slices, s.setSlice})
 
 	nodes := map[model.Name]*model.Node{}
-	node = newKind(query{client: client.Core, resource: "nodes", streamed: client.StreamLists,
+	node = newKind(&query{client: client.Core, resource: "nodes", streamed: client.StreamLists,
 		fields: fields.OneTermEqualSelector("metadata.name", nodeName).String()},
 		feed[*corev1.Node, model.Node]{s, nodePart, convertNode, nodes, func(name model.Name, node *model.Node) {
 			put(nodes, name, node)
@@ -76,7 +77,8 @@ func kinds(client *kube.Client, nodeName string, s *Store) (services, slices, no
 		}})
 
 	cidrs := map[model.Name]*[]netip.Prefix{}
-	serviceCIDRs = newKind(query{client: client.Networking, resource: "servicecidrs", streamed: client.StreamLists},
+	serviceCIDRs = newKind(&query{client: client.Networking, resource: "servicecidrs", streamed: client.StreamLists,
+		loss: "unassigned ClusterIPs are routed as usual"},
 		feed[*networkingv1.ServiceCIDR, []netip.Prefix]{s, 0, convertServiceCIDR, cidrs, func(name model.Name, some *[]netip.Prefix) {
 			put(cidrs, name, some)
 			s.setServiceCIDRs(flatten(cidrs))
@@ -84,17 +86,21 @@ func kinds(client *kube.Client, nodeName string, s *Store) (services, slices, no
 	return services, slices, node, serviceCIDRs
 }
 
-func newKind[T any, P message[T], Out any](q query, into feed[P, Out]) kind {
+func newKind[T any, P message[T], Out any](q *query, into feed[P, Out]) kind {
 	return kind{
+		query: q,
 		watch: func(ctx context.Context) *kube.Activity { return watch(ctx, q, into) },
 		list: func(ctx context.Context) error {
 			var all []any
-			body, err := q.request(metav1.ListOptions{}).Stream(ctx)
+			body, err := q.stream(ctx, metav1.ListOptions{})
 			if err == nil {
 				defer body.Close()
 				_, err = readList(body, func(in P) { all = append(all, into.reduce(in)) })
 			}
-			if err != nil {
+			switch {
+			case errors.Is(err, kube.ErrNotServed):
+				return fmt.Errorf("cannot list %s: %w", q.resource, err)
+			case err != nil:
 				return fmt.Errorf("cannot list %s: %w; the server must be reachable, and the account may need more rights", q.resource, err)
 			}
 			return into.Replace(all, "")
@@ -102,28 +108,12 @@ func newKind[T any, P message[T], Out any](q query, into feed[P, Out]) kind {
 	}
 }
 
-// query is for some objects of one kind.
-type query struct {
-	client         cache.Getter
-	resource       string
-	labels, fields string
-	streamed       bool
-}
-
-func (q query) request(o metav1.ListOptions) *rest.Request {
-	o.LabelSelector, o.FieldSelector = q.labels, q.fields
-	return q.client.Get().Resource(q.resource).VersionedParams(&o, metav1.ParameterCodec)
-}
-
-// IsWatchListSemanticsUnSupported is how a reflector is told to ask for plain lists.
-func (q query) IsWatchListSemanticsUnSupported() bool { return !q.streamed }
-
 // watch returns the activity of the watches alone. One begins only after a good list.
-func watch[T any, P message[T], Out any](ctx context.Context, q query, into feed[P, Out]) *kube.Activity {
+func watch[T any, P message[T], Out any](ctx context.Context, q *query, into feed[P, Out]) *kube.Activity {
 	activity := kube.NewActivity()
 	lister := &cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, o metav1.ListOptions) (runtime.Object, error) {
-			body, err := q.request(o).Stream(ctx)
+			body, err := q.awaitList(ctx, o)
 			if err != nil {
 				return nil, err
 			}
@@ -133,8 +123,7 @@ func watch[T any, P message[T], Out any](ctx context.Context, q query, into feed
 			return &list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, o metav1.ListOptions) (apiwatch.Interface, error) {
-			o.Watch = true
-			return q.request(o).Watch(activity.Track(ctx))
+			return q.watch(activity.Track(ctx), o)
 		},
 	}
 	reflector := cache.NewReflectorWithOptions(cache.ToListWatcherWithWatchListSemantics(lister, q), P(new(T)), into, cache.ReflectorOptions{Name: q.resource})

@@ -4,6 +4,7 @@ package testbed
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -19,6 +20,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -35,12 +38,15 @@ type APIServer struct {
 	client    *http.Client
 }
 
+// apiServerCommand is the API server that tests run: a program, and any flags that its release needs.
+var apiServerCommand = strings.Fields(cmp.Or(strings.TrimSpace(os.Getenv("TESTBED_APISERVER")), "kube-apiserver"))
+
 // FindAPIServer says why StartAPIServer cannot work here, or returns nil.
 func FindAPIServer() error {
 	if _, err := Tool("etcd"); err != nil {
 		return err
 	}
-	_, err := Tool("kube-apiserver")
+	_, err := Tool(apiServerCommand[0])
 	return err
 }
 
@@ -102,13 +108,13 @@ func (s *APIServer) start(flags []string) error {
 	if err := s.run("etcd", "--data-dir="+s.path("etcd"), "--unsafe-no-fsync"); err != nil {
 		return err
 	}
-	err := s.run("kube-apiserver", append([]string{
+	err := s.run(apiServerCommand[0], slices.Concat([]string{
 		"--etcd-servers=http://127.0.0.1:2379", "--cert-dir=" + s.dir,
 		"--bind-address=127.0.0.1", "--advertise-address=" + LAN.At(1).V4.String(), "--endpoint-reconciler-type=none",
 		"--service-cluster-ip-range=" + Services.String(), "--token-auth-file=" + s.path("tokens"), "--authorization-mode=RBAC", "--allow-privileged",
 		"--service-account-issuer=https://" + apiAddress,
 		"--service-account-key-file=" + s.path("accounts.key"), "--service-account-signing-key-file=" + s.path("accounts.key"),
-	}, flags...)...)
+	}, apiServerCommand[1:], flags)...)
 	if err != nil {
 		return err
 	}

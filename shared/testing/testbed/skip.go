@@ -19,7 +19,7 @@ const skipVar = "TESTBED_SKIP"
 
 // toolNames gives the name that switches a program off, where that is not its own.
 var toolNames = map[string]string{
-	"etcd": "apiserver", "kube-apiserver": "apiserver",
+	"etcd": "apiserver", "kube-apiserver": "apiserver", "old-kube-apiserver": "old-apiserver",
 	"iptables-nft-restore": "iptables", "iptables-legacy-restore": "iptables",
 	"wineserver": "wine", "x86_64-w64-mingw32-gcc": "wine",
 	"in-guest":                "guest",
