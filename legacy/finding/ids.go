@@ -68,6 +68,8 @@ var (
 	CleanupStep        = define("cleanup-step", Warning)
 	ManualEdit         = define("manual-edit", Warning)
 	TakeBack           = define("take-back", Warning)
+	CutCommand         = define("cut-command", Warning)
+	EditedFile         = define("edited-file", Warning)
 	MixedPods          = define("mixed-pods", Warning)
 
 	CarriedSettings = define("carried-settings", Note)
@@ -87,5 +89,6 @@ var (
 	RedirectedLog   = define("redirected-log", Note)
 	Managed         = define("managed", Note)
 	PartialView     = define("partial-view", Note)
+	SwitchedOff     = define("switched-off", Note)
 	AlreadyModern   = define("already-modern", Note)
 )

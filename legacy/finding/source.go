@@ -15,6 +15,8 @@ type Source struct {
 	inner  string // what a string within the file is called
 	offset int    // the file's line on which that string starts
 	block  bool   // the string's lines are the file's next ones
+
+	places []Place // of each line, for a text that was assembled from several
 }
 
 // Origin says how a Source was obtained.
@@ -33,6 +35,9 @@ func (t Source) OnDisk() bool { return t.Origin == NamedFile || t.Origin == Disc
 
 // At returns the place of a line of the text, or for line 0 that of the whole text.
 func (t Source) At(line int) Place {
+	if t.places != nil {
+		return t.places[min(line, len(t.places)-1)]
+	}
 	at := Place{File: t.Name, Line: t.offset + line}
 	if t.inner != "" && (!t.block || t.Origin == APIServer) {
 		at.Line, at.Within = t.offset, t.inner
@@ -74,4 +79,10 @@ func SourceAt(at Place, content string) Source {
 		return Source{Name: at.File, Content: content, Origin: Stream, inner: at.Within, offset: at.Line}
 	}
 	return Source{Name: at.File, Content: content, Origin: Stream, offset: at.Line - 1}
+}
+
+// Assembled returns a Source for a text whose lines come from different places. The first place
+// is that of the whole text, and the others are those of its lines.
+func Assembled(content string, places []Place) Source {
+	return Source{Name: places[0].File, Content: content, Origin: Stream, places: places}
 }

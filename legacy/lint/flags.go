@@ -24,8 +24,9 @@ Usage:
   %[1]s migration-lint [FLAGS] --kubeconfig PATH
 
 A file may be a v1alpha1 or kubeadm file, Kubernetes objects (with Services, to have
-the affected ones named), a systemd unit, a shell or PowerShell script, a file of
-flags, or the config.yaml of k3s or RKE2. The three forms can be combined.
+the affected ones named), a systemd unit or another service's file, a shell, PowerShell
+or batch script, a file of flags, a line from ps or from k3s's log, or the file of k3s,
+RKE2, kind, kOps, k0s, Cluster API or cloud-init. The three forms can be combined.
 
 Flags:
 %[2]s

@@ -29,13 +29,31 @@ const (
 
 type files = map[string]string
 
+// inputs are cases by name.
+type inputs map[string]struct {
+	files files
+	args  []string // the folder, if there are none
+	code  int      // with --fail-on=error
+	says  []string
+}
+
+func (all inputs) run(t *testing.T) {
+	for name, c := range all {
+		t.Run(name, func(t *testing.T) {
+			t.Chdir(write(t, c.files))
+			if c.args == nil {
+				c.args = []string{"."}
+			}
+			o := run(t, "", append([]string{"--fail-on=error"}, c.args...)...)
+			if expect(t, o.stdout, c.says...); o.code != c.code {
+				t.Errorf("exit %d, want %d: %+v", o.code, c.code, o)
+			}
+		})
+	}
+}
+
 func TestInputs(t *testing.T) {
-	for name, c := range map[string]struct {
-		files files
-		args  []string // the folder, if there are none
-		code  int
-		says  []string
-	}{
+	inputs{
 		"a volume with items": {files: files{"a.yaml": daemonSet(container(readsOld)+", volumes: [{name: v, configMap: {name: m, items: [{key: k, path: old.yaml}]}}]") +
 			configMap("k", ipvsFile)}, says: []string{"from ipvs mode", "1 set-up"}},
 		"a subPath": {files: files{"a.yaml": daemonSet(container(`command: [kube-proxy, --config, /etc/p.conf], volumeMounts: [{name: v, mountPath: /etc/p.conf, subPath: k}]`)+
@@ -130,18 +148,7 @@ func TestInputs(t *testing.T) {
 		"nothing of ours":   {files: files{"a.yaml": "a: b\n"}, code: exitError, says: []string{"nothing in the input starts or configures a proxy"}},
 		"a useless file":    {files: files{"a.yaml": oldHeader, "b": ""}, args: []string{"a.yaml", "b"}, code: exitError, says: []string{"[wrong-file] b it is empty"}},
 		"a file that isn't": {args: []string{"none.yaml"}, code: exitError, says: []string{"none.yaml cannot be read"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Chdir(write(t, c.files))
-			if c.args == nil {
-				c.args = []string{"."}
-			}
-			o := run(t, "", append([]string{"--fail-on=error"}, c.args...)...)
-			if expect(t, o.stdout, c.says...); o.code != c.code {
-				t.Errorf("exit %d, want %d: %+v", o.code, c.code, o)
-			}
-		})
-	}
+	}.run(t)
 }
 
 func TestStandardInput(t *testing.T) {
@@ -241,6 +248,10 @@ func TestLimits(t *testing.T) {
 		"itself.sh":     {`a='eval "$a"; kube-proxy --version'; eval "$a"`, "call each other too deeply"},
 		"sums.ps1":      {"$a = 'x'" + strings.Repeat(" + 'x'", 10_000), "expand to more than 4 MiB"},
 		"argument.yaml": {daemonSet(container("args: [" + strings.Repeat("x", 300<<10) + "]")), "the limit for an argument or a variable is 256 KiB"},
+		"deep.cmd":      {strings.Repeat("(", 50_000), "nested more than 100 deep"},
+		"doubles.cmd":   {"set a=x\n" + strings.Repeat("set a=%a%%a%\n", 60), "expand to more than 4 MiB"},
+		"files.sh":      {"echo a: b >/no/f\n" + strings.Repeat("cat /no/f /no/f >/no/f\n", 60) + "kube-proxy --config=/no/f", "more text than can be followed"},
+		"edits.sh":      {"echo a: b >/no/f\n" + strings.Repeat("sed -i 's/./&&&&/g' /no/f\n", 60) + "kube-proxy --config=/no/f", "more text than can be followed"},
 		"calls.sh":      {strings.Repeat("kube-proxy\n", 200), "100 times or more"},
 	} {
 		t.Chdir(write(t, files{name: c.text}))

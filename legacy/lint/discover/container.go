@@ -45,8 +45,17 @@ func (c container) trace() (calls []Call, programs []string, err error) {
 	if len(line.words) == 0 {
 		return nil, nil, nil
 	}
-	t := &tracer{open: c.open}
+	t := newTracer(c.open)
+	t.disk, t.keyOf = c.disk, c.keyOf
 	err = t.follow(script.Command{Words: line.words, Dialect: script.Container, Scope: scope})
+	for _, start := range t.distros {
+		if o := start.options(); len(o.args) > 0 && o.off() == nil {
+			t.record(start.command, start.program, o.flags(), start.name)
+		}
+	}
+	if len(t.calls) > 0 {
+		c.findings = append(c.findings, t.findings...)
+	}
 	for _, call := range t.calls {
 		if with := line.editor(call); with != nil {
 			call.Site = &Site{c.list, c.index, with}

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/kubeproxy/kube-proxy/legacy/finding"
@@ -13,10 +15,63 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/yamltree"
 )
 
-// distroKey is the config key and the flag by which k3s and RKE2 take the proxy's flags.
-const distroKey = "kube-proxy-arg"
+// The options of k3s and RKE2 that decide their proxy. Each is both a flag and a key of their
+// file. No other value is read, since one may be the cluster's token.
+const (
+	distroKey    = "kube-proxy-arg"
+	distroCIDR   = "cluster-cidr"
+	distroSwitch = "disable-kube-proxy"
+)
 
-const distroFile = "config.yaml"
+const (
+	distroFile   = "config.yaml"
+	eitherDistro = "k3s or RKE2"
+)
+
+// distroOptions holds the values of those options.
+type distroOptions struct {
+	args, cidrs []script.Word
+	switches    []script.Word // the last counts
+	place       finding.Place // of the key that gives the args, in a file
+}
+
+func (o *distroOptions) valuesOf(name string) *[]script.Word {
+	return map[string]*[]script.Word{distroKey: &o.args, distroCIDR: &o.cidrs, distroSwitch: &o.switches}[name]
+}
+
+func (o distroOptions) isEmpty() bool { return len(o.args)+len(o.cidrs)+len(o.switches) == 0 }
+
+// off returns the option that switches the proxy off, or nil.
+func (o distroOptions) off() *script.Word {
+	if len(o.switches) == 0 {
+		return nil
+	}
+	last := o.switches[len(o.switches)-1]
+	if on, _ := strconv.ParseBool(last.String()); !on {
+		return nil
+	}
+	return &last
+}
+
+// followedBy returns the options of a file with those of a command line, which adds to its lists.
+func (o distroOptions) followedBy(line distroOptions) distroOptions {
+	return distroOptions{slices.Concat(o.args, line.args), slices.Concat(o.cidrs, line.cidrs), slices.Concat(o.switches, line.switches), o.place}
+}
+
+// flags returns the proxy's flags.
+func (o distroOptions) flags() (flags []script.Word) {
+	for _, entry := range o.args {
+		flags = append(flags, asFlag(entry))
+	}
+	if _, given := (Call{Args: splitArgs(flags)}).Flag(distroCIDR); given || len(o.cidrs) == 0 {
+		return flags
+	}
+	cidrs := script.Literal("--" + distroCIDR + "=").At(o.cidrs[0].Place).Join(o.cidrs[0])
+	for _, more := range o.cidrs[1:min(len(o.cidrs), maxArgs)] {
+		cidrs = cidrs.Join(script.Literal(","), more)
+	}
+	return append([]script.Word{cidrs}, flags...)
+}
 
 // asFlag converts a kube-proxy-arg entry, whose dashes are optional, to a flag.
 func asFlag(entry script.Word) script.Word {
@@ -26,56 +81,98 @@ func asFlag(entry script.Word) script.Word {
 	return script.Literal("--").At(entry.Place).Join(entry)
 }
 
-// proxyArgsOf picks the proxy's flags out of the command line of k3s or RKE2.
-func proxyArgsOf(args []script.Word) (flags []script.Word) {
-	for i, w := range args {
-		switch name, value, hasValue := w.Cut("="); {
-		case name != "--"+distroKey:
-		case hasValue:
-			flags = append(flags, asFlag(value))
-		case i+1 < len(args):
-			flags = append(flags, asFlag(args[i+1]))
-		}
-	}
-	return flags
-}
-
-// distroConfig reads the proxy's flags from the config.yaml of k3s or RKE2. It reads no other
-// key, since those may hold the cluster's token.
-func (f *finder) distroConfig(o *object) {
-	layers := f.distroLayers(o)
-	var words []script.Word
-	from := o.file
+// optionsIn reads config.yaml and the files of config.yaml.d. A key replaces that of an earlier
+// file, unless it ends in a plus.
+func optionsIn(layers []*object) (o distroOptions) {
 	for _, layer := range layers {
 		for _, field := range layer.Fields {
-			if field.Name == distroKey || (field.Name == distroKey+"+" && words == nil) {
-				from, words = layer.file, []script.Word{script.Literal(proxyName).At(layer.file.At(field.Line))}
+			name, appends := strings.CutSuffix(field.Name, "+")
+			values := o.valuesOf(name)
+			if values == nil {
+				continue
 			}
-			if strings.TrimSuffix(field.Name, "+") == distroKey {
-				words = append(words, layer.flagsIn(field.Value)...)
+			if !appends {
+				*values = nil
 			}
+			if name == distroKey && len(*values) == 0 {
+				o.place = layer.file.At(field.Line)
+			}
+			*values = append(*values, layer.wordsIn(field.Value)...)
 		}
 	}
-	if words == nil {
+	return o
+}
+
+// wordsIn returns a value, or the items of a list.
+func (o *object) wordsIn(v yamltree.Value) (words []script.Word) {
+	for _, entry := range append([]yamltree.Value{v}, v.Items...) {
+		if entry.Text != "" {
+			words = append(words, script.Unmask(entry.Text).At(o.file.At(entry.Line)))
+		}
+	}
+	return words
+}
+
+// otherDistroKeys tell a file of k3s or RKE2 that leaves the proxy as it is.
+var otherDistroKeys = []string{
+	"cluster-init", "flannel-backend", "kube-apiserver-arg", "kubelet-arg", "node-label", "node-taint", "tls-san", "write-kubeconfig-mode",
+}
+
+func isDistroFile(doc yamltree.Value) bool {
+	return doc.Header("kind").Text == "" && slices.ContainsFunc(doc.Fields, func(f yamltree.Field) bool {
+		name := strings.TrimSuffix(f.Name, "+")
+		return new(distroOptions).valuesOf(name) != nil || slices.Contains(otherDistroKeys, name) || (name == "server" && doc.Get("token").Text != "")
+	})
+}
+
+// distroConfig adds the set-up of a config.yaml of k3s or RKE2.
+func (f *finder) distroConfig(o *object) {
+	layers := f.distroLayers(o)
+	i := slices.IndexFunc(layers, func(layer *object) bool { return isDistroFile(layer.Value) })
+	if i < 0 {
 		return
 	}
 	if len(layers) > 1 { // so that each does not give the set-up again
-		for _, layer := range layers {
-			f.used.Insert(layer.file.Name)
-		}
+		f.useAll(layers)
 	}
-	t := f.hostTracer(from)
-	t.record(script.Command{Words: words, Scope: script.NewScope(nil)}, 0, words[1:], "k3s or RKE2")
-	f.addCalls(t.calls, from, "k3s or RKE2 file", AnySystem)
+	options, from := optionsIn(layers), layers[i]
+	if j := slices.IndexFunc(layers, func(layer *object) bool { return layer.file.Name == options.place.File }); j >= 0 {
+		from = layers[j]
+	}
+	s := f.distroSetup(f.hostTracer(from.file), eitherDistro, options, cmp.Or(options.place, from.place()))
+	s.Name = eitherDistro + " file " + from.file.Name
+	f.addInstalled(s, from.file, len(options.args) > 0)
 }
 
-func (o *object) flagsIn(v yamltree.Value) (flags []script.Word) {
-	for _, entry := range append([]yamltree.Value{v}, v.Items...) {
-		if entry.Text != "" {
-			flags = append(flags, asFlag(script.Literal(entry.Text).At(o.file.At(entry.Line))))
+func (f *finder) useAll(layers []*object) {
+	for _, layer := range layers {
+		if layer.file.OnDisk() {
+			f.used.Insert(filepath.Clean(layer.file.Name))
 		}
 	}
-	return flags
+}
+
+// distroSetup returns the set-up of the proxy that k3s or RKE2 starts.
+func (f *finder) distroSetup(t *tracer, distro string, o distroOptions, at finding.Place) *Setup {
+	t.record(script.Command{Words: []script.Word{script.Literal(proxyName).At(at)}, Scope: script.NewScope(nil)}, 0, o.flags(), distro)
+	s := &Setup{Place: at, Run: t.calls[len(t.calls)-1].Call, Partial: true, Findings: slices.Clone(t.findings)}
+	if off := o.off(); off != nil {
+		s.switchOff(off.Place, distroSwitch+" is set, so "+distro+" starts no proxy", len(o.args) > 0)
+		return s
+	}
+	added := "the kubeconfig, a loopback health address and conntrack settings of 0"
+	if _, given := s.Run.Flag(distroCIDR); !given {
+		added = "the cluster CIDR (10.42.0.0/16, unless the servers set cluster-cidr), " + added
+	}
+	s.Findings.Add(finding.PartialView, at, "this view is partial: "+distro+" adds flags that are not here, such as "+added,
+		`add those to the written config, or lint the whole command line: k3s logs it as "Running kube-proxy", and RKE2 writes it into a static Pod`)
+	s.startedBy(distro)
+	return s
+}
+
+func (s *Setup) startedBy(distro string) {
+	s.Findings.Add(finding.Managed, s.Place, distro+" starts a proxy of its own, and takes no other command for it",
+		"set disable-kube-proxy on the servers, and "+installChart)
 }
 
 // distroLayers returns config.yaml and then the files of config.yaml.d, if o is one of them.
@@ -113,13 +210,4 @@ func (f *finder) distroLayer(path string, beside finding.Source) []*object {
 		return nil
 	}
 	return []*object{{Value: file.Documents[0], file: text}}
-}
-
-func (s *Setup) startedBy(distro string) {
-	s.Partial, s.Run.Program = true, script.Literal(proxyName)
-	s.Findings.Add(finding.PartialView, s.Place,
-		"this view is partial: "+distro+" adds flags that are not here, such as the kubeconfig, the cluster CIDR, a loopback health address and conntrack settings of 0",
-		"add those to the written config, or lint the whole command line: k3s logs it at its start, and RKE2 writes it into a static Pod")
-	s.Findings.Add(finding.Managed, s.Place, distro+" starts a proxy of its own, and takes no other command for it",
-		"set disable-kube-proxy, and run the new command as a DaemonSet")
 }

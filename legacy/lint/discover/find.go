@@ -26,6 +26,11 @@ type finder struct {
 	byName    map[string][]*object
 	started   map[*Setup]finding.Source // the set-ups of scripts, which another may turn out to call
 	useful    sets.Set[string]          // the inputs that hold objects or set-ups
+
+	// An incidental set-up in a directory counts only if there is no other. So a kind file or a
+	// log beside the real set-up does not add a second result.
+	incidental sets.Set[*Setup]
+	adopted    sets.Set[string] // the scripts whose here-documents are among the objects
 }
 
 // Find returns the set-ups and Services in the input. It starts from whatever runs a proxy,
@@ -35,6 +40,7 @@ func Find(r Request) Inventory {
 	f := &finder{
 		resolver:  resolver{texts: r.Texts, used: sets.New[string]()},
 		variables: r.Variables, byName: map[string][]*object{}, started: map[*Setup]finding.Source{}, useful: sets.New[string](),
+		incidental: sets.New[*Setup](), adopted: sets.New[string](),
 	}
 	byFormat := map[inputFormat][]finding.Source{}
 	for _, t := range r.Texts {
@@ -49,9 +55,8 @@ func Find(r Request) Inventory {
 	if len(r.CommandLine) > 0 {
 		f.commandLine(r.CommandLine)
 	}
-	for _, format := range []inputFormat{unitFile, shellScript, powerShellScript, argsFile} {
-		f.findCalls(format, byFormat[format])
-	}
+	f.findCalls(byFormat)
+	f.findCloudInits()
 	f.Setups = slices.DeleteFunc(f.Setups, func(s *Setup) bool { return f.isUsed(f.started[s]) })
 	for i, t := range byFormat[documents] {
 		if broken[i] != nil && concernsProxy(t) && !f.isUsed(t) { // the reader of a file that is used reports on it
@@ -61,13 +66,33 @@ func Find(r Request) Inventory {
 	f.findStandaloneConfigs()
 	f.reportWrongKinds()
 	f.findServices()
+	f.dropIncidental()
 	f.reportUnusedInputs()
+	if len(f.Setups) == 0 && f.Unreadable.Err() == nil {
+		f.reportClues()
+	}
 	return f.Inventory
 }
 
 func (f *finder) add(s *Setup, from finding.Source) {
 	f.Setups = append(f.Setups, s)
 	f.useful.Insert(from.Name)
+	if f.adopted.Has(from.Name) {
+		f.incidental.Insert(s)
+	}
+}
+
+func (f *finder) dropIncidental() {
+	asked := sets.New[string]()
+	for _, t := range f.texts {
+		if t.Origin != finding.DiscoveredFile {
+			asked.Insert(t.Name)
+		}
+	}
+	kept := slices.DeleteFunc(slices.Clone(f.Setups), func(s *Setup) bool { return f.incidental.Has(s) && !asked.Has(s.Place.File) })
+	if slices.ContainsFunc(kept, func(s *Setup) bool { return !s.Off }) {
+		f.Setups = kept
+	}
 }
 
 func (f *finder) reportUnreadable(from finding.Source, err error) {
@@ -88,7 +113,7 @@ func (f *finder) reportUnreadable(from finding.Source, err error) {
 // reportUnusedInputs reports each file that was named on the command line but contributed nothing.
 func (f *finder) reportUnusedInputs() {
 	for _, t := range f.texts {
-		if t.Origin == finding.DiscoveredFile || t.Origin == finding.APIServer || f.useful.Has(t.Name) || f.isUsed(t) {
+		if t.Origin == finding.DiscoveredFile || t.Origin == finding.APIServer || f.useful.Has(t.Name) || f.isUsed(t) || f.reportClue(t) {
 			continue
 		}
 		meaning, remedy := "it neither starts nor configures a proxy", "give the file that does, or the proxy's arguments after --"

@@ -17,6 +17,11 @@ const (
 	argsFile
 	shellScript
 	powerShellScript
+	batchScript
+	openRCScript
+	supervisorFile
+	winSWFile
+	pastedOutput // of ps, systemctl status or journalctl
 	environmentFile
 	prose
 )
@@ -29,6 +34,10 @@ var (
 	serviceSection   = regexp.MustCompile(`(?m)^[ \t]*\[Service\][ \t]*$`)
 	hasPowerShell    = regexp.MustCompile("(?im)\\$env:|\\s`$|^\\s*& |^\\s*\\$\\w+\\s*=|kube-proxy\\.exe")
 	shellShebang     = regexp.MustCompile(`^#!.*\b(?:ba|da|a|k)?sh\b`)
+	hasBatch         = regexp.MustCompile(`(?im)^\s*(?:@echo off|@?rem\s|setlocal\b|set\s+"?\w+=)|\s\^$|=%\w+%`)
+	openRCShebang    = regexp.MustCompile(`^#!.*\b(?:openrc-run|runscript)\b`)
+	programSection   = regexp.MustCompile(`(?m)^\[program:`)
+	winSWService     = regexp.MustCompile(`(?s)^\s*<.*<executable>`)
 	startsAssignment = regexp.MustCompile(`^\w+=`)
 )
 
@@ -40,8 +49,14 @@ func formatOf(t finding.Source) inputFormat {
 	switch extension := strings.ToLower(filepath.Ext(t.Name)); {
 	case extension == ".ps1":
 		return powerShellScript
+	case extension == ".cmd" || extension == ".bat":
+		return batchScript
+	case openRCShebang.MatchString(t.Content):
+		return openRCScript
 	case extension == ".sh" || shellShebang.MatchString(t.Content):
 		return shellScript
+	case mayBePasted(t, extension) && len(pastedLines(t)) > 0:
+		return pastedOutput
 	case strings.HasPrefix(t.Content, "#!") || (t.Origin == finding.DiscoveredFile && (extension == ".md" || extension == ".log")):
 		return prose
 	case startsFlag.MatchString(first):
@@ -50,6 +65,12 @@ func formatOf(t finding.Source) inputFormat {
 		return documents
 	case serviceSection.MatchString(t.Content):
 		return unitFile
+	case programSection.MatchString(t.Content):
+		return supervisorFile
+	case winSWService.MatchString(t.Content):
+		return winSWFile
+	case t.Origin != finding.DiscoveredFile && hasBatch.MatchString(t.Content):
+		return batchScript
 	case t.Origin != finding.DiscoveredFile && hasPowerShell.MatchString(t.Content):
 		return powerShellScript
 	case extension == ".env":
@@ -59,6 +80,17 @@ func formatOf(t finding.Source) inputFormat {
 	}
 	return prose
 }
+
+// mayBePasted reports whether a text may be a program's output. Objects and units can quote such
+// output, and in a directory so can any document.
+func mayBePasted(t finding.Source, extension string) bool {
+	if t.Origin == finding.DiscoveredFile {
+		return extension == ".txt" || extension == ".log" || extension == ".out"
+	}
+	return t.Origin != finding.APIServer && !strings.HasPrefix(t.Content, "#!") && !hasObjectOrUnit.MatchString(t.Content)
+}
+
+var hasObjectOrUnit = regexp.MustCompile(`(?m)^(?:apiVersion:|\[Service\])|"apiVersion"`)
 
 var aboutProxy = regexp.MustCompile(`(?i)kube-?proxy`)
 

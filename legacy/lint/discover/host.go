@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kubeproxy/kube-proxy/legacy/finding"
 	"github.com/kubeproxy/kube-proxy/legacy/lint/script"
 	"github.com/kubeproxy/kube-proxy/legacy/options"
@@ -12,58 +14,121 @@ import (
 
 // hostTracer returns a tracer for commands outside a container, whose paths may exist on this machine.
 func (f *finder) hostTracer(from finding.Source) *tracer {
-	return &tracer{open: func(path script.Word) (finding.Source, error) { return f.open(path, from, thisMachine) }}
+	return newTracer(func(path script.Word) (finding.Source, error) { return f.open(path, from, thisMachine) })
 }
 
-func (f *finder) findCalls(format inputFormat, texts []finding.Source) {
-	for _, text := range texts {
-		if f.isUsed(text) || (format == unitFile && filepath.Ext(text.Name) == ".conf" && isDropIn(text, texts)) {
-			continue
-		}
-		t, scope := f.hostTracer(text), script.NewScope(f.variables)
-		var missing finding.List
-		var err error
-		switch format {
-		case unitFile:
-			missing, err = f.unit(text, t, scope)
-		case shellScript:
-			err = script.ReadShell(text, scope, t.follow)
-		case powerShellScript:
-			err = script.ReadPowerShell(text, scope, t.follow)
-		default:
-			err = f.argsFile(text, t, scope)
-		}
-		if err != nil && concernsProxy(text) {
-			f.reportUnreadable(text, err)
-			continue
-		}
-		for _, s := range f.addCalls(t.calls, text, formats[format].name, formats[format].system) {
-			s.Findings, f.started[s] = append(s.Findings, missing...), text
+// formats describes the inputs that hold commands, in the order in which they are read.
+var formats = []struct {
+	format inputFormat
+	name   string
+	system System
+	read   reader // nil if it needs more than the text
+}{
+	{unitFile, "systemd unit", Linux, nil},
+	{openRCScript, "OpenRC script", Linux, readOpenRC},
+	{supervisorFile, "supervisord file", Linux, readSupervisor},
+	{winSWFile, "WinSW file", Windows, readWinSW},
+	{shellScript, "shell script", AnySystem, script.ReadShell},
+	{powerShellScript, "PowerShell script", Windows, script.ReadPowerShell},
+	{batchScript, "batch script", Windows, script.ReadBatch},
+	{argsFile, "file of flags", AnySystem, nil},
+	{pastedOutput, "command line in", AnySystem, nil},
+}
+
+func (f *finder) findCalls(byFormat map[inputFormat][]finding.Source) {
+	for _, kind := range formats {
+		for _, text := range byFormat[kind.format] {
+			if f.isUsed(text) || (kind.format == unitFile && filepath.Ext(text.Name) == ".conf" && isDropIn(text, byFormat[unitFile])) {
+				continue
+			}
+			t := f.hostTracer(text)
+			for _, s := range f.conclude(t, f.trace(t, text, kind.format, kind.read), text, kind.name, kind.system) {
+				if f.started[s] = text; kind.format == pastedOutput {
+					f.incidental.Insert(s)
+				}
+			}
 		}
 	}
 }
 
-var formats = map[inputFormat]struct {
-	name   string
-	system System
-}{
-	unitFile:         {"systemd unit", Linux},
-	shellScript:      {"shell script", AnySystem},
-	powerShellScript: {"PowerShell script", Windows},
-	argsFile:         {"file of flags", AnySystem},
+func (f *finder) trace(t *tracer, text finding.Source, format inputFormat, read reader) error {
+	scope := script.NewScope(f.variables)
+	switch format {
+	case unitFile:
+		return f.unit(text, t, scope)
+	case argsFile:
+		return f.argsFile(text, t, scope)
+	case pastedOutput:
+		return t.pasted(text, scope)
+	default:
+		return read(text, scope, t.follow)
+	}
+}
+
+// conclude follows what a script has registered or written for later, and adds its set-ups. If
+// the script was read with an error, it reports that.
+func (f *finder) conclude(t *tracer, err error, from finding.Source, what string, system System) (added []*Setup) {
+	var opaque []*windowsService
+	if err == nil {
+		opaque, err = t.startServices()
+	}
+	if err == nil && t.starts() == 0 {
+		err = f.startWrittenUnits(t)
+	}
+	if err != nil && (concernsProxy(from) || t.starts() > 0) {
+		f.reportUnreadable(from, err)
+		return nil
+	}
+	name := strings.TrimSpace(what + " " + from.Name)
+	added = f.addCalls(t, from, name, system)
+	for _, start := range t.distros {
+		if s := f.addDistroStart(t, start, from, name); s != nil {
+			added = append(added, s)
+		}
+	}
+	for _, service := range opaque {
+		added = append(added, service.opaqueSetup())
+		f.addInstalled(added[len(added)-1], from, false)
+	}
+	if t.starts() == 0 {
+		f.adoptWritten(t, from)
+	}
+	return added
+}
+
+// adoptWritten adds to the input the documents that a script spells out, such as a kubeadm file
+// in a here-document.
+func (f *finder) adoptWritten(t *tracer, from finding.Source) {
+	seen := sets.New[string]() // a script may copy one to several places
+	for _, written := range t.disk.current() {
+		if !written.authored {
+			continue
+		}
+		text, err := written.text()
+		if o := firstObject(text); err == nil && o != nil && !seen.Has(text.Content) && (isDistroFile(o.Value) || (o.Header("kind").Text != "" && allKnown(text) == nil)) {
+			seen.Insert(text.Content)
+			f.adopted.Insert(from.Name)
+			for _, doc := range o.neighbours {
+				f.objects = append(f.objects, &object{Value: doc, kind: doc.Header("kind").Text, file: text, neighbours: o.neighbours})
+			}
+		}
+	}
 }
 
 // addCalls adds a set-up for each call that runs a proxy. If there is none, it takes the calls
 // with --init-only, else --cleanup, else --write-config-to.
-func (f *finder) addCalls(all []traced, from finding.Source, what string, system System) (added []*Setup) {
+func (f *finder) addCalls(t *tracer, from finding.Source, name string, system System) (added []*Setup) {
 	for _, action := range []options.Action{options.Run, options.InitOnly, options.Cleanup, options.WriteConfig} {
-		for _, c := range all {
+		for _, c := range t.calls {
 			if c.isCommand() || c.Action() != action {
 				continue
 			}
-			s := &Setup{Name: strings.TrimSpace(what + " " + from.Name), Place: c.Program.Place, Run: c.Call, System: system, Modern: c.isModern()}
+			s := &Setup{Name: name, Place: c.Program.Place, Run: c.Call, System: system, Modern: c.isModern(), Findings: slices.Clone(t.findings)}
 			if c.distro != "" {
 				s.startedBy(c.distro)
+			}
+			if c.service != nil {
+				c.service.describe(s, len(c.inline) == 0)
 			}
 			f.add(s, from)
 			added = append(added, s)
@@ -86,9 +151,8 @@ func (f *finder) commandLine(args []string) {
 		words = append(words, script.Pasted(arg, scope).At(from.At(0)))
 	}
 	t := f.hostTracer(from)
-	if err := t.follow(script.Command{Words: words, Scope: scope}); err != nil {
-		f.reportUnreadable(from, err)
-	} else if len(f.addCalls(t.calls, from, "", AnySystem)) == 0 {
+	f.conclude(t, t.follow(script.Command{Words: words, Scope: scope}), from, "", AnySystem)
+	if !f.useful.Has(from.Name) {
 		f.Unreadable.Add(finding.BadArgument, from.At(0), "what follows -- does not start a proxy", "give kube-proxy's flags, with or without its name")
 	}
 }

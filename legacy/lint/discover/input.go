@@ -94,7 +94,7 @@ func readDirectory(root string) (texts []finding.Source, err error) {
 // private keys, are skipped.
 func looksRelevant(path string) bool {
 	switch strings.ToLower(filepath.Ext(path)) {
-	case ".yaml", ".yml", ".json", ".manifest", ".service", ".env", ".sh", ".ps1":
+	case ".yaml", ".yml", ".json", ".manifest", ".service", ".env", ".sh", ".ps1", ".cmd", ".bat":
 		return true
 	}
 	return false

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/kubeproxy/kube-proxy/legacy/finding"
@@ -59,23 +60,40 @@ func (o *object) String() string {
 
 func (o *object) place() finding.Place { return o.file.At(o.Line) }
 
-// lookUp finds the object that another refers to. It prefers one in the same file, then in the
-// same folder, since the input may hold several clusters.
-func (f *finder) lookUp(kind, name string, from *object) (best *object) {
-	distance := func(o *object) int {
-		switch {
-		case o.file.Name == from.file.Name:
-			return 0
-		case filepath.Dir(o.file.Name) == filepath.Dir(from.file.Name):
-			return 1
-		}
-		return 2
+// lookUp finds the object that another refers to. It prefers one in the same file, and then the
+// closest, since the input may hold several clusters.
+func (f *finder) lookUp(kind, name string, from *object) *object {
+	if best := f.closest(kind, name, from); len(best) > 0 {
+		return best[len(best)-1]
 	}
+	return nil
+}
+
+// closest returns the objects of a name that are equally close to another, and closer than the rest.
+func (f *finder) closest(kind, name string, from *object) (best []*object) {
+	var highest []int
 	for _, o := range f.byName[name] {
-		together := o.namespace == from.namespace || o.namespace == "" || from.namespace == ""
-		if o.kind == kind && together && (best == nil || distance(o) <= distance(best)) {
-			best = o
+		if together := o.namespace == from.namespace || o.namespace == "" || from.namespace == ""; o.kind != kind || !together {
+			continue
+		}
+		rank := []int{asRank(o.file.Name == from.file.Name), asRank(filepath.Dir(o.file.Name) == filepath.Dir(from.file.Name)), closeness(o.file, from.file)}
+		switch slices.Compare(rank, highest) {
+		case 1:
+			best, highest = []*object{o}, rank
+		case 0:
+			best = append(best, o)
 		}
 	}
 	return best
+}
+
+// checkUnique fails if another file defines o with another value for a key, and is as close to from.
+func (f *finder) checkUnique(o *object, key string, from *object) error {
+	for _, other := range f.closest(o.kind, o.name, from) {
+		if other.file.Name != o.file.Name && other.file.Origin == o.file.Origin && other.has(key) &&
+			other.At(other.section(key), key).Text != o.At(o.section(key), key).Text {
+			return ambiguous("the "+o.String(), "that of "+other.file.Name, "that of "+o.file.Name)
+		}
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,19 +19,20 @@ var (
 	distros     = []string{"k3s", "rke2"}
 	builtins    = []string{
 		":", "[", "break", "cd", "command", "continue", "echo", "exec", "exit", "false", "kill", "printf", "return", "set",
-		"test", "trap", "true", "ulimit", "umask", "wait",
+		"test", "trap", "true", "ulimit", "umask", "wait", script.Compound,
 	}
 
 	// wrappers run a command that follows their flags, and this many other words.
 	wrappers = map[string]int{
 		"busybox": 0, "command": 0, "dumb-init": 0, "env": 0, "exec": 0, "go-runner": 0, "hyperkube": 0, "ionice": 0,
 		"kube-log-runner": 0, "nice": 0, "nohup": 0, "nsenter": 0, "setsid": 0, "stdbuf": 0, "sudo": 0, "tini": 0,
+		"daemon": 0, "daemonize": 0, "runuser": 0, "systemd-run": 0,
 		"chroot": 1, "flock": 1, "taskset": 1, "timeout": 1, "docker": 2, "nerdctl": 2, "podman": 2,
 	}
 	// chrootWrappers lists the wrappers whose command may see another file system.
 	chrootWrappers = []string{"chroot", "docker", "nerdctl", "nsenter", "podman"}
 	// wrapperValueFlags lists the flags of wrappers whose value could pass for a program or an operand.
-	wrapperValueFlags = []string{"--log-file", "-log-file", "--name", "-u", "-v", "--volume", "-e", "--env", "--net", "--network"}
+	wrapperValueFlags = []string{"--log-file", "-log-file", "--name", "-u", "-v", "--volume", "-e", "--env", "--net", "--network", "--unit", "--pidfile"}
 )
 
 func programName(w script.Word) string { return strings.TrimSuffix(strings.ToLower(w.Base()), ".exe") }
@@ -38,7 +40,7 @@ func programName(w script.Word) string { return strings.TrimSuffix(strings.ToLow
 func isProxy(name string) bool { return name == proxyName || modernName.MatchString(name) }
 
 func isScript(name string) bool {
-	return strings.HasSuffix(name, ".sh") || strings.HasSuffix(name, ".ps1")
+	return slices.Contains([]string{".sh", ".ps1", ".cmd", ".bat"}, filepath.Ext(name))
 }
 
 func isFollowed(name string) bool {

@@ -25,8 +25,9 @@ type Setup struct {
 
 	System   System
 	Modern   bool      // there is nothing to migrate
+	Off      bool      // the installer runs no proxy, and has no settings for one
 	Partial  bool      // an installer adds flags that are not in the input
-	Kubeadm  *Kubeadm  // nil unless this is a file for kubeadm
+	Kubeadm  *Kubeadm  // nil unless kubeadm, or an installer like it, completes the configuration
 	Workload *Workload // nil unless the proxy runs in a pod
 	Pods     []Pods    // of a DaemonSet, as far as the input has them
 }

@@ -24,6 +24,8 @@ func (f *finder) findStandaloneConfigs() {
 			f.kubeadm(o, o.ownText())
 		case o.kind == "ClusterConfiguration" && isKubeadm(o.Value) && !slices.ContainsFunc(o.neighbours, looksLikeOldConfig):
 			f.kubeadm(o, finding.SourceAt(o.place(), oldHeader))
+		case o.kind == "InitConfiguration" && len(o.neighbours) == 1 && isKubeadm(o.Value) && o.skipsProxy():
+			f.kubeadm(o, finding.SourceAt(o.place(), oldHeader))
 		case o.kind == oldKind:
 			f.standaloneFile(o)
 		case o.kind == "ConfigMap":
@@ -32,6 +34,7 @@ func (f *finder) findStandaloneConfigs() {
 			s := configOnlySetup(o.kind+" "+o.file.Name, o.place(), o.file)
 			s.Modern = true
 			f.add(s, o.file)
+		case f.clusterFile(o):
 		case o.kind == "":
 			f.distroConfig(o)
 		}
@@ -41,6 +44,11 @@ func (f *finder) findStandaloneConfigs() {
 func isOldConfig(doc yamltree.Value) bool { return doc.Header("kind").Text == oldKind }
 
 func isKubeadm(doc yamltree.Value) bool { return groupOf(doc) == kubeadmGroup }
+
+func (o *object) skipsProxy() bool {
+	_, why := kubeadmSwitch(o.Value)
+	return why != ""
+}
 
 // ownText returns the object's file with the other documents blanked, so that each line keeps its number.
 func (o *object) ownText() finding.Source {
@@ -96,18 +104,20 @@ func (f *finder) standaloneConfigMap(o *object) {
 func (f *finder) kubeadm(o *object, text finding.Source) {
 	s := configOnlySetup("kubeadm file "+o.file.Name, o.place(), text)
 	s.System, s.Kubeadm = Linux, new(Kubeadm)
+	f.add(s, o.file)
 	for _, doc := range o.neighbours {
-		if doc.Get("kind").Text != "ClusterConfiguration" {
-			continue
+		if at, why := kubeadmSwitch(doc); why != "" && slices.Contains([]string{"ClusterConfiguration", "InitConfiguration"}, doc.Get("kind").Text) && len(s.Findings) == 0 {
+			// proxy.disabled is what a cluster has once it has moved, so its old settings are of no more use.
+			s.switchOff(o.file.At(at.Line), why, o.kind == oldKind && at.Kind != yamltree.Boolean)
 		}
-		if doc.At("proxy", "disabled").Text == "true" {
-			return
+		if subnet := doc.At("networking", "podSubnet"); doc.Get("kind").Text == "ClusterConfiguration" {
+			s.Kubeadm = &Kubeadm{subnet.Text, o.file.At(subnet.Line), doc.Get("controlPlaneEndpoint").Text}
 		}
-		subnet := doc.At("networking", "podSubnet")
-		s.Kubeadm = &Kubeadm{subnet.Text, o.file.At(subnet.Line), doc.Get("controlPlaneEndpoint").Text}
+	}
+	if s.Off {
+		return
 	}
 	s.Findings.Add(finding.PartialView, o.file.At(0),
 		"this file is only an input to kubeadm; a running cluster reads the ConfigMap kube-system/kube-proxy, which may have drifted from it",
 		"lint the cluster too, with --kubeconfig")
-	f.add(s, o.file)
 }

@@ -13,34 +13,55 @@ import (
 	"github.com/kubeproxy/kube-proxy/legacy/lint/script"
 )
 
-// unit follows the commands of a systemd unit. It returns a finding for each environment file
-// or drop-in that it could not apply.
-func (f *finder) unit(text finding.Source, t *tracer, scope *script.Scope) (missing finding.List, err error) {
+// unit follows the commands of a systemd unit. It reports each environment file or drop-in that
+// it could not apply.
+func (f *finder) unit(text finding.Source, t *tracer, scope *script.Scope) error {
 	dropIns, err := f.dropIns(text)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	unit, err := script.ReadUnit(scope, append([]finding.Source{text}, dropIns...)...)
 	if err == nil {
 		err = unit.SetEnvironment(scope)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
+	missing := f.misplacedDropIns(text)
 	for _, path := range unit.EnvironmentFiles {
 		name, optional := strings.CutPrefix(path.String(), "-")
-		file, absent := t.open(script.Literal(name))
+		file, absent := t.openSettings(script.Unmask(name), nil)
 		if absent != nil && !optional { // the node has it, and it overrides what came before
 			scope.ForgetAll()
 		}
 		if absent != nil {
 			missing.Add(finding.PartialView, path.Place, fmt.Sprintf("%v, so the variables that it sets are not known", absent), "give it too, if the node has it")
 		} else if err := script.ReadEnvironmentFile(file, scope); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	misplaced := f.misplacedDropIns(text)
-	return append(missing, misplaced...), unit.Visit(scope, len(missing)+len(misplaced) == 0, t.follow)
+	err = unit.Visit(scope, len(missing) == 0, t.follow)
+	for _, line := range unit.StrayFlags {
+		t.strayFlag(line)
+	}
+	t.findings = append(t.findings, missing...)
+	return err
+}
+
+// startWrittenUnits follows the proxy's units that a script writes or edits.
+func (f *finder) startWrittenUnits(t *tracer) error {
+	for _, written := range t.disk.current() {
+		if filepath.Ext(written.key) != ".service" || written.step == (finding.Place{}) || written.doubt != nil || (!written.authored && !aboutProxy.MatchString(written.key)) {
+			continue
+		}
+		if text, err := written.text(); err == nil && (aboutProxy.MatchString(text.Content) || written.authored) && t.starts() == 0 {
+			t.findings = nil // which were for another unit
+			if err := f.unit(text, t, script.NewScope(f.variables)); err != nil && aboutProxy.MatchString(text.Content) {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // misplacedDropIns reports the drop-ins that were copied beside a unit. They are not applied,

@@ -31,7 +31,8 @@ func (c container) open(wanted script.Word) (finding.Source, error) {
 		case o == nil:
 			absent, incomplete = fmt.Errorf("%s is in the %s %s, which is not in the input", wanted, source.kind, source.name), true
 		case o.has(source.keyOf(within)):
-			return o.entry(source.keyOf(within))
+			text, err := o.entry(source.keyOf(within))
+			return text, cmp.Or(c.checkUnique(o, source.keyOf(within), c.owner), err)
 		case !incomplete:
 			absent = fmt.Errorf("%s does not exist, since no key of %s is mounted there", wanted, o)
 		}
@@ -42,6 +43,14 @@ func (c container) open(wanted script.Word) (finding.Source, error) {
 		}
 	}
 	return finding.Source{}, absent
+}
+
+// keyOf returns a name for a file that is the same in every container which sees that file.
+func (c container) keyOf(name script.Word) string {
+	if volume, within, mounted := c.volumeAt(c.absolute(name)); mounted {
+		return path.Join("/volumes", volume.Get("name").Text, within)
+	}
+	return path.Join("/containers", c.name(), c.absolute(name))
 }
 
 // absolute returns a path as an absolute one. An unknown prefix counts as the root, as a

@@ -19,6 +19,7 @@ type pod struct {
 	owner *object
 	spec  yamltree.Value
 
+	disk     *disk // what its containers write
 	calls    []Call
 	findings finding.List
 }
@@ -31,7 +32,7 @@ func (f *finder) findWorkloads() {
 		if path == nil {
 			continue
 		}
-		p := &pod{finder: f, owner: o, spec: o.At(path...)}
+		p := &pod{finder: f, owner: o, spec: o.At(path...), disk: newDisk()}
 		if kind, name := p.controller(); kind == "DaemonSet" {
 			if daemonSet := f.lookUp(kind, name, o); daemonSet != nil {
 				ofDaemonSet[daemonSet] = append(ofDaemonSet[daemonSet], p)

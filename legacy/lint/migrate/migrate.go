@@ -74,7 +74,7 @@ func Assess(s *discover.Setup, r Request) Result {
 	a.checkPods(result.Pods)
 	if s.Modern {
 		a.checkModern()
-	} else if a.findings.Err() == nil && a.convert() {
+	} else if !s.Off && a.findings.Err() == nil && a.convert() {
 		result.Mode, result.To, result.Settings = string(a.old.Config.Mode), a.To, a.settings()
 		a.checkSettings()
 		a.checkBackend()

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -86,7 +87,7 @@ func (a *assessment) file() yamltree.Value {
 func (a *assessment) platform() options.Platform {
 	mode, _ := a.call.Flag("proxy-mode")
 	modes := []string{mode.Value.String(), a.file().Get("mode").Text}
-	windows := a.setup.System == discover.Windows || a.call.Dialect == script.PowerShell || strings.HasSuffix(strings.ToLower(a.call.Program.End()), ".exe")
+	windows := a.setup.System == discover.Windows || a.call.Dialect == script.PowerShell || a.call.Dialect == script.Batch || strings.HasSuffix(strings.ToLower(a.call.Program.End()), ".exe")
 	if a.setup.System == discover.AnySystem {
 		windows = windows || slices.Contains(modes, string(options.Kernelspace)) ||
 			(strings.Join(modes, "") == "" && (a.To == WinKernel || slices.ContainsFunc(a.call.Args, func(arg discover.Arg) bool { return arg.Windows })))
@@ -107,6 +108,9 @@ func (a *assessment) addDropInFindings(findings finding.List) {
 			f.Meaning += ". It stops Kubernetes' own kube-proxy from starting, in any release that no longer has it"
 		case f.ID == finding.UnreadableFile && a.call.Config == nil:
 			f.Remedy = "give it too"
+			if known, ok := errors.AsType[*discover.FileError](a.call.ConfigErr); ok {
+				f.Remedy = known.Remedy
+			}
 		case f.ID == finding.MisplacedKey && f.Place.Field == "ipvs.masqueradeAll":
 			f.Meaning = "there is no such field, so it does not turn masquerading on; ipvs mode reads iptables.masqueradeAll"
 			f.Remedy = "remove it, or set that one if you want what it asks for"

@@ -10,11 +10,25 @@ type Command struct {
 	Words   []Word // at least one
 	Dialect Dialect
 	Scope   *Scope // valid only while the command is visited
-	Log     string // the file that its standard error is sent to
+	Streams
 
 	// From and To delimit the words in the text of a shell script. Both are 0
 	// where the words cannot be replaced as a whole.
 	From, To int
+}
+
+// Streams are the redirections and the pipes of a command.
+type Streams struct {
+	Stdin, Stdout *Stream // nil for the script's own
+	Log           string  // the file that standard error is sent to
+}
+
+// Stream is a file, a here-document or, with neither, a pipe. The commands at the two ends of a
+// pipe have the same pointer.
+type Stream struct {
+	Path   *Word
+	Append bool
+	Text   *Word
 }
 
 // Visit is called for each command of a script, in order. An error stops the reading.
@@ -28,6 +42,7 @@ const (
 	Shell Dialect = iota
 	Systemd
 	PowerShell
+	Batch     // of cmd.exe
 	Container // the command and args of a container
 )
 
@@ -55,6 +70,7 @@ var (
 		Shell:      strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace,
 		Systemd:    strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", "$$", "%", "%%", "\n", `\n`).Replace,
 		PowerShell: func(s string) string { return powerShellQuote.ReplaceAllString(s, "`$0") },
+		Batch:      strings.NewReplacer(`"`, `\"`, "%", "%%").Replace,
 		Container:  EscapeForContainer,
 	}
 )
@@ -78,6 +94,9 @@ func (d Dialect) Quote(w Word) string {
 	}
 	if d == Container || plain.MatchString(b.String()) {
 		return b.String()
+	}
+	if text := b.String(); d == Batch { // a backslash before the closing quote would escape it
+		b.WriteString(text[len(strings.TrimRight(text, `\`)):])
 	}
 	return `"` + b.String() + `"`
 }

@@ -100,9 +100,23 @@ func (ps *powerShell) statement(tokens []token) error {
 	case first == "start-process":
 		return ps.startProcess(tokens[1:])
 	case startsWithAny(first, expressionStarts+"["):
-		return nil // an expression, which runs nothing
+		return ps.expressionOutput(tokens)
 	}
 	return ps.command(tokens)
+}
+
+var writingCall = regexp.MustCompile(`(?i)^\[[\w.]*File\]::((?:Write|Append)All\w+)\(\s*([^,]+),`)
+
+// expressionOutput visits the file that an expression writes, if there is one. An expression runs no program.
+func (ps *powerShell) expressionOutput(tokens []token) error {
+	line := tokens[0].line
+	if call := writingCall.FindStringSubmatch(tokens[0].text); call != nil {
+		return ps.command([]token{{call[1], line}, {strings.TrimSpace(call[2]), line}})
+	}
+	if i := slices.IndexFunc(tokens, func(t token) bool { return redirect.MatchString(t.text) }); i >= 0 {
+		return ps.command(append([]token{{Compound, line}}, tokens[i:]...))
+	}
+	return nil
 }
 
 var (
@@ -135,7 +149,14 @@ func (ps *powerShell) assign(variable token, appends bool, expression []token) {
 	}
 }
 
-var errorToFile = regexp.MustCompile(`^[2*]>>?$`)
+func (c *Command) redirectPowerShell(operator string, target Word) {
+	if startsWithAny(operator, "2*") {
+		c.Log = target.String()
+	}
+	if startsWithAny(operator, "1*>") {
+		c.Stdout = &Stream{Path: &target, Append: strings.HasSuffix(operator, ">>")}
+	}
+}
 
 func (ps *powerShell) command(tokens []token) error {
 	c := Command{Dialect: PowerShell, Scope: ps.scope}
@@ -143,8 +164,8 @@ func (ps *powerShell) command(tokens []token) error {
 		switch text := tokens[i].text; {
 		case text == "," || text == "&" || text == "--%" || strings.Contains(redirect.FindString(text), "&"):
 		case redirect.MatchString(text):
-			if i++; i < len(tokens) && errorToFile.MatchString(text) {
-				c.Log = joined(ps.argument(tokens[i]), " ").String()
+			if i++; i < len(tokens) {
+				c.redirectPowerShell(text, joined(ps.argument(tokens[i]), " "))
 			}
 		default:
 			c.Words = append(c.Words, flattened(ps.argument(tokens[i]))...)

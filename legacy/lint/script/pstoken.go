@@ -23,7 +23,8 @@ func startsWithAny(text, characters string) bool {
 }
 
 var (
-	skipped    = regexp.MustCompile("^(?:[ \t]+|`[ \t]*\n|<#(?s:.*?)#>|#.*)")
+	// A backtick continues a line only as its last character. Before a space it escapes that.
+	skipped    = regexp.MustCompile("^(?:[ \t]+|`[ \t\n]|<#(?s:.*?)#>|#.*)")
 	redirect   = regexp.MustCompile(`^[1-6*]?>(?:&[12]|>?)`)
 	assignee   = regexp.MustCompile(`^((?:\[[\w.\[\]]+\])?\$[\w:]+)[ \t]*(\+?=)`)
 	hereString = regexp.MustCompile(`^(?s:@"\n.*?\n"@|@'\n.*?\n'@)`)

@@ -20,23 +20,24 @@ const (
 // Scope holds the variables of a script. One that it lacks is unknown, since
 // the environment may set it.
 type Scope struct {
-	given    map[string]string
-	values   map[string][]Word // more than one word is an array
-	assigned []string          // in order, so that a branch can forget its own
-	work     *int
+	given     map[string]string
+	values    map[string][]Word // more than one word is an array
+	assigned  []string          // in order, so that a branch can forget its own
+	work      *int
+	innermost **Branch // shared, as work is, with the scopes of other processes
 
 	specifiers bool // the script is part of a unit, so systemd replaces specifiers such as %H
 }
 
 // NewScope returns a scope with the variables of --env, which override any assignment.
 func NewScope(given map[string]string) *Scope {
-	return &Scope{given: given, values: map[string][]Word{}, work: new(int)}
+	return &Scope{given: given, values: map[string][]Word{}, work: new(int), innermost: new(*Branch)}
 }
 
 // Child returns the scope of another process, which gets a copy of the variables.
 func (s *Scope) Child() *Scope {
 	*s.work += len(s.values)
-	return &Scope{given: s.given, values: maps.Clone(s.values), work: s.work}
+	return &Scope{given: s.given, values: maps.Clone(s.values), work: s.work, innermost: s.innermost}
 }
 
 // Inline returns the scope of a shell that is given its script as an argument.
@@ -49,6 +50,12 @@ func (s *Scope) Inline(script Word) *Scope {
 // Set gives a variable a value.
 func (s *Scope) Set(name string, value ...Word) {
 	s.values[name], s.assigned = value, append(s.assigned, name)
+}
+
+// WasSet reports whether the script has given a variable a value, even one that is not known.
+func (s *Scope) WasSet(name string) bool {
+	_, set := s.values[name]
+	return set
 }
 
 // Forget makes a variable unknown.
@@ -79,7 +86,7 @@ func cost(value []Word) (bytes int) {
 
 // Env returns an environment variable as a command of that dialect would get it.
 func (s *Scope) Env(name string, d Dialect) (Word, bool) {
-	if d == PowerShell {
+	if d == PowerShell || d == Batch {
 		return s.scalar(s.powerShellName("env:" + name))
 	}
 	return s.scalar(name)
@@ -109,11 +116,35 @@ func (s *Scope) powerShellName(name string) string {
 	return "$" + name
 }
 
+// Branch is a part of a script that may or may not run.
+type Branch struct{ left bool }
+
+// Left reports whether the reading has gone past the branch, so that what it did is in doubt.
+// It is false for nil, which stands for the part that always runs.
+func (b *Branch) Left() bool { return b != nil && b.left }
+
+// Branch returns the innermost branch that is being read, or nil.
+func (s *Scope) Branch() *Branch { return *s.innermost }
+
 // branch reads code that may or may not run. What it sets is unknown afterwards.
 func (s *Scope) branch(read func()) {
+	outer, inner := *s.innermost, new(Branch)
+	*s.innermost = inner
+	s.subshell(read)
+	*s.innermost, inner.left = outer, true
+}
+
+// subshell reads code that runs, but whose variables may not outlast it.
+func (s *Scope) subshell(read func()) {
 	before := len(s.assigned)
 	read()
-	for _, name := range s.assigned[before:] {
+	s.forgetSince(before)
+}
+
+// forgetSince makes unknown all that was set after a number of assignments.
+func (s *Scope) forgetSince(assignments int) {
+	*s.work += len(s.assigned) - assignments
+	for _, name := range s.assigned[assignments:] {
 		s.Forget(name)
 	}
 }

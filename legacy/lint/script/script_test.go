@@ -1,6 +1,7 @@
 package script
 
 import (
+	"errors"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -72,6 +73,10 @@ var knownToBash = map[string]string{
 	`f() { p "$@" "$2" $3; }; g() { f x "y z"; p $1; }; g 1`: "x|y z|y z|1",
 	`A=1; A=2 true; p $A`:                                    "1",
 	`if true; then A=1; p $A; fi`:                            "1",
+	"exec 2>/dev/null; p a \\\n# b \\\n c; true":             "a",
+	"p a # b \\\np c":                                        "a|c",
+	"p a \\\n `# b` \\\n c '\n# d \\\n'":                     "a|c|\n# d \\\n",
+	`true && A=1 && p $A`:                                    "1",
 	`true && { p x | cat; }`:                                 "x",
 }
 
@@ -112,7 +117,21 @@ var cases = []struct {
 		"ExecStart=/p \\\n'a":     "f:3: a quote is not closed",
 		"\n=====\n\nA=\"x\nB=y\n": "f:2: a quote is not closed",
 	}},
+	{ReadBatch, map[string]string{
+		"@echo off\nrem p no\n:: p no\nSET a=x y\nset \"B=z\" \n@C:\\k\\p %A% \"%a%\" -b=%b% %given% 5%%":                   "x|y|x y|-b=z|g|5%",
+		"set A=1\np %N% %~dp0c %A:~0,1% %1 !A!":                                                                             "<%N%>|<%~dp0>c|<%A:~0,1%>|<%1>|!A!",
+		"p a ^\n  b^\nc \"d & e\" f^&g >log 2>&1 & p h && p i":                                                              "a|bc|d & e|f&g|h|i",
+		"p a ^\nrem b\np c ^ \n d":                                                                                          "a|rem|b|c",
+		"set A=1\nset B=1\nset C=1\nset /p A=<f\nif exist \"a b\" set B=2\nfor /f %%i in ('x') do set C=%%i\np %A% %B% %C%": "<%A%>|<%B%>|<%C%>",
+		"set A=1\nif \"%X%\"==\"y\" (\n set A=2\n p %A%\n) else (p b)\np %A%":                                               "1|b|<%A%>",
+		"setlocal EnableDelayedExpansion\nset A=1\n(\nset A=2\np %A% !A!\n)":                                                "1|2",
+		"set A=1\nset B=1\nif defined X goto run\nset A=2\n:run\np %A% %B%":                                                 "<%A%>|1",
+		"set A=1\ncall :pick\np %A%\ngoto :eof\n:pick\nset A=2":                                                             "<%A%>",
+		"start \"a title\" /b /d C:\\k p a\nstart p -b":                                                                     "a|-b",
+		`p "C:\a b\\" c\"d ""`: `C:\a b\|c"d|`,
+	}},
 	{ReadPowerShell, map[string]string{
+		"p a `\n# b `\n c\np d ` \n e":                                                           "a|d",
 		"<# p no #>\n& 'C:\\k\\p' a,b `\n -c=\"d `$e\" 'it''s' 2>&1 > log # f":                   "a,b|-c=d $e|it's",
 		`$a = "x"; [string]$B="$A-y"; p $b ${a}z $env:GIVEN $env:N $true`:                        "x-y|xz|g|<$env:N>|true",
 		"$a = @(\n'x' # one\n\"y\"\n)\n$a += 'z'\np @a $a":                                       "x|y|z|x|y|z",
@@ -213,3 +232,25 @@ func FuzzShell(f *testing.F)      { fuzz(f, ReadShell, calling(Shell, "")) }
 func FuzzUnit(f *testing.F)       { fuzz(f, readUnit, calling(Systemd, "ExecStart=")) }
 func FuzzPowerShell(f *testing.F) { fuzz(f, ReadPowerShell, calling(PowerShell, "")) }
 func FuzzArgs(f *testing.F)       { fuzz(f, readArgs, nil) }
+func FuzzBatch(f *testing.F)      { fuzz(f, ReadBatch, nil) }
+
+func TestHereDocumentsAreWhatBashMakesOfThem(t *testing.T) {
+	for content, want := range map[string]string{
+		"A='x  y'; cat <<E\n$A \\$A \"\\\" ~/b\nc \\\\\nd \\\ne\nE\n": "x  y $A \"\\\" ~/b\nc \\\nd e\n",
+		"A=1; cat <<'E'\n$A \\\nb \\\\\nE\n":                          "$A \\\nb \\\\\n",
+		"cat <<-E\n\t\ta:\n\t  b\n\tE\n":                              "a:\n  b\n",
+		"cat <<< 'a b'":                                               "a b\n",
+	} {
+		var got string
+		err := ReadShell(finding.Source{Content: content}, NewScope(nil), func(c Command) error {
+			got = Mask(*c.Stdin.Text)
+			return nil
+		})
+		if got != want || err != nil {
+			t.Errorf("%q: got %q, %v, want %q", content, got, err, want)
+		}
+		if out, err := exec.Command("bash", "-c", content).Output(); !errors.Is(err, exec.ErrNotFound) && string(out) != want {
+			t.Errorf("%q: bash gives %q, %v", content, out, err)
+		}
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strconv"
-	"strings"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -21,7 +20,7 @@ func ReadShell(text finding.Source, scope *Scope, visit Visit) error {
 	if line := tooDeepAt(text.Content); line > 0 {
 		return tooDeep(text, line)
 	}
-	file, err := syntax.NewParser().Parse(strings.NewReader(text.Content), "")
+	file, err := parseShell(text.Content)
 	if err != nil {
 		return shellError(text, err)
 	}
@@ -75,7 +74,10 @@ func (sh *shell) statements(all []*syntax.Stmt) {
 // branch reads statements that may or may not run.
 func (sh *shell) branch(all ...*syntax.Stmt) { sh.scope.branch(func() { sh.statements(all) }) }
 
-func (sh *shell) statement(s *syntax.Stmt) {
+func (sh *shell) statement(s *syntax.Stmt) { sh.connected(s, Streams{}) }
+
+// connected reads a statement that may be part of a pipeline.
+func (sh *shell) connected(s *syntax.Stmt, pipes Streams) {
 	if sh.err == nil {
 		sh.err = sh.scope.spend(sh.text, int(s.Pos().Line()), stepCost)
 	}
@@ -84,7 +86,8 @@ func (sh *shell) statement(s *syntax.Stmt) {
 	}
 	switch c := s.Cmd.(type) {
 	case *syntax.CallExpr:
-		sh.call(c, s.Redirs)
+		sh.call(c, s, pipes)
+		return
 	case *syntax.DeclClause:
 		sh.declare(c)
 	case *syntax.FuncDecl:
@@ -94,17 +97,17 @@ func (sh *shell) statement(s *syntax.Stmt) {
 	case *syntax.Block:
 		sh.statements(c.Stmts)
 	case *syntax.BinaryCmd:
-		sh.statement(c.X)
-		sh.branch(c.Y)
+		sh.binary(c, pipes)
 	default:
 		sh.compound(c)
 	}
+	sh.compoundOutput(s)
 }
 
 func (sh *shell) compound(command syntax.Command) {
 	switch c := command.(type) {
 	case *syntax.Subshell:
-		sh.branch(c.Stmts...)
+		sh.scope.subshell(func() { sh.statements(c.Stmts) })
 	case *syntax.TimeClause:
 		if c.Stmt != nil {
 			sh.statement(c.Stmt)
@@ -127,7 +130,7 @@ func (sh *shell) compound(command syntax.Command) {
 	}
 }
 
-func (sh *shell) call(c *syntax.CallExpr, redirects []*syntax.Redirect) {
+func (sh *shell) call(c *syntax.CallExpr, s *syntax.Stmt, pipes Streams) {
 	words := sh.fields(c.Args...)
 	if len(words) == 0 {
 		sh.assign(c.Assigns)
@@ -137,6 +140,7 @@ func (sh *shell) call(c *syntax.CallExpr, redirects []*syntax.Redirect) {
 	case sh.err != nil:
 	case sh.functions[name] != nil:
 		sh.function(name, words[1:])
+		sh.compoundOutput(s)
 	case setsByName(words):
 		for _, w := range words[1:] {
 			sh.scope.Forget(w.String())
@@ -144,12 +148,12 @@ func (sh *shell) call(c *syntax.CallExpr, redirects []*syntax.Redirect) {
 	case name == "shift" || name == "set" && slices.ContainsFunc(words, func(w Word) bool { return w.String() == "--" }):
 		sh.scope.forgetArguments()
 	default:
-		command := Command{Words: words, Dialect: Shell, Scope: sh.scope, Log: sh.log(redirects)}
+		command := Command{Words: words, Dialect: Shell, Scope: sh.scope, Streams: sh.redirect(s.Redirs, pipes)}
 		if len(c.Assigns) > 0 {
 			command.Scope = sh.scope.Child()
 			(&shell{text: sh.text, scope: command.Scope}).assign(c.Assigns)
 		}
-		command.From, command.To = span(c.Args, redirects)
+		command.From, command.To = span(c.Args, s.Redirs)
 		sh.err = sh.visit(command)
 	}
 }
@@ -191,25 +195,4 @@ func span(words []*syntax.Word, redirects []*syntax.Redirect) (from, to int) {
 		return 0, 0
 	}
 	return int(first.Offset()), int(last.Offset())
-}
-
-// log returns the file that the redirections send standard error to.
-func (sh *shell) log(redirects []*syntax.Redirect) string {
-	files := map[string]string{}
-	for _, r := range redirects {
-		descriptor := "1"
-		if r.N != nil {
-			descriptor = r.N.Value
-		}
-		switch target := sh.value(r.Word).String(); r.Op {
-		case syntax.RdrOut, syntax.AppOut:
-			files[descriptor] = target
-		case syntax.DplOut:
-			files[descriptor] = files[target]
-		case syntax.RdrAll, syntax.AppAll:
-			files["2"] = target
-		default:
-		}
-	}
-	return files["2"]
 }

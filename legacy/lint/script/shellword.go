@@ -100,6 +100,9 @@ func (sh *shell) expand(s *splitter, part syntax.WordPart, quoted bool) {
 	case *syntax.ParamExp:
 		sh.parameter(s, p, quoted)
 	case *syntax.CmdSubst:
+		if len(p.Stmts) == 0 { // as in `# a comment`, which is the way to put one within a command
+			return
+		}
 		if sh.visit != nil && containerReference.FindString(sh.source(p)) != sh.source(p) {
 			sh.branch(p.Stmts...)
 		}

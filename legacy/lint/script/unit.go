@@ -12,10 +12,12 @@ type Unit struct {
 	Commands         []Word // of ExecStartPre and ExecStart, each still one line
 	Environment      []Word // likewise
 	EnvironmentFiles []Word // with the dash that makes one optional
+	StrayFlags       []Word // lines that would be part of a command, if a backslash joined them to it
 }
 
 // ReadUnit reads a unit's file, followed by those of its drop-ins.
 func ReadUnit(scope *Scope, texts ...finding.Source) (Unit, error) {
+	const strayKey = "--"
 	lists := map[string][]Word{}
 	for _, text := range texts {
 		if err := scope.checkSize(text); err != nil {
@@ -28,6 +30,11 @@ func ReadUnit(scope *Scope, texts ...finding.Source) (Unit, error) {
 			case strings.HasPrefix(key, "["):
 				section = key
 			case section != "[Service]":
+			case strings.HasPrefix(key, "--"):
+				lists[strayKey] = append(lists[strayKey], line)
+			case value == "" && key == "ExecStart":
+				delete(lists, key)
+				delete(lists, strayKey)
 			case value == "":
 				delete(lists, key)
 			default:
@@ -35,7 +42,7 @@ func ReadUnit(scope *Scope, texts ...finding.Source) (Unit, error) {
 			}
 		}
 	}
-	return Unit{append(lists["ExecStartPre"], lists["ExecStart"]...), lists["Environment"], lists["EnvironmentFile"]}, nil
+	return Unit{append(lists["ExecStartPre"], lists["ExecStart"]...), lists["Environment"], lists["EnvironmentFile"], lists[strayKey]}, nil
 }
 
 // continued stands where a backslash joined two lines. It counts as white space

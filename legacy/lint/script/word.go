@@ -1,9 +1,10 @@
 // Package script works out the commands that a shell script, a systemd unit, a
-// PowerShell script or a container would run. It never runs anything: a value
+// PowerShell or batch script or a container would run. It never runs anything: a value
 // that depends on the node or on a program's output stays unknown.
 package script
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/kubeproxy/kube-proxy/legacy/finding"
@@ -67,11 +68,14 @@ func (w Word) End() string { return Word{Parts: w.Parts[max(len(w.Parts)-1, 0):]
 func (w Word) Base() string {
 	end := w.End()
 	separator := strings.LastIndexAny(end, `/\`)
-	if separator < 0 && !w.Known() {
+	if unknowns := w.Unknowns(); separator < 0 && len(unknowns) > 0 && !scriptFolder.MatchString(unknowns[len(unknowns)-1]) {
 		return ""
 	}
 	return end[separator+1:]
 }
+
+// scriptFolder matches %~dp0 and its like, which in a batch script end in a backslash.
+var scriptFolder = regexp.MustCompile(`(?i)^%~d?p\d$`)
 
 // Cut splits the word at a separator in its Start.
 func (w Word) Cut(separator string) (before string, after Word, found bool) {
