@@ -121,16 +121,19 @@ func (b *familyBackend) write(d *desiredLB, want hns.Balancer) error {
 	return b.create(d, want, closest)
 }
 
-// claim marks every load balancer of a desired frontend as ours, and returns the one to keep, if any.
+// claim marks every load balancer of a desired frontend as ours, except a host port, and returns the one to keep, if any.
 func (b *familyBackend) claim(d *desiredLB, want hns.Balancer) (closest *balancer) {
 	all := b.cache.balancers[want.Key]
 	for _, lb := range all {
+		if !lb.ours && b.isHostPort(lb) {
+			continue
+		}
 		if lb.ours, lb.kind = true, d.kind; closest == nil || lb.diff(want) < closest.diff(want) {
 			closest = lb
 		}
 	}
-	// One of these may be the IPv6 NodePort, shown without its flag.
-	if len(all) > 1 && d.kind == nodePort && closest.sent == nil { // 1 | Keep none of several NodePorts: one may be the IPv6 one, which HNS lists without its flag.
+	// Keep none of several NodePorts: one may be the IPv6 one, which HNS lists without its flag.
+	if len(all) > 1 && d.kind == nodePort && closest != nil && closest.sent == nil {
 		return nil
 	}
 	return closest

@@ -18,8 +18,9 @@ type hnsCache struct {
 	byName        map[string][]*endpoint // only the names of the source VIP and the root endpoint
 	endpointReads int                    // how often endpoints have been read
 
-	balancers map[plan.Key][]*balancer
-	refCounts map[hns.ID]int // how many load balancers list each endpoint
+	balancers    map[plan.Key][]*balancer
+	balancerByID map[hns.ID]*balancer
+	refCounts    map[hns.ID]int // how many load balancers list each endpoint
 }
 
 type endpoint struct {
@@ -47,18 +48,13 @@ type ownership struct {
 type mismatch struct{ want, got hns.Traits }
 
 func newHNSCache() hnsCache {
-	var c hnsCache
+	c := hnsCache{balancers: map[plan.Key][]*balancer{}, balancerByID: map[hns.ID]*balancer{}, refCounts: map[hns.ID]int{}}
 	c.forgetEndpoints()
-	c.forgetBalancers()
 	return c
 }
 
 func (c *hnsCache) forgetEndpoints() {
 	c.endpoints, c.byAddr, c.byName = map[hns.ID]*endpoint{}, map[netip.Addr][]*endpoint{}, map[string][]*endpoint{}
-}
-
-func (c *hnsCache) forgetBalancers() {
-	c.balancers, c.refCounts = map[plan.Key][]*balancer{}, map[hns.ID]int{}
 }
 
 func (c *hnsCache) addEndpoint(e *endpoint, name string) {
@@ -82,7 +78,7 @@ func (c *hnsCache) removeEndpoint(e *endpoint) {
 }
 
 func (c *hnsCache) addBalancer(lb *balancer) {
-	c.balancers[lb.Key] = append(c.balancers[lb.Key], lb)
+	c.balancers[lb.Key], c.balancerByID[lb.ID] = append(c.balancers[lb.Key], lb), lb
 	for _, id := range lb.Endpoints {
 		c.refCounts[id]++
 	}
@@ -91,6 +87,7 @@ func (c *hnsCache) addBalancer(lb *balancer) {
 // removeBalancer forgets a load balancer, and adds to toPrune the addresses of our endpoints that are now unused.
 func (c *hnsCache) removeBalancer(lb *balancer, toPrune sets.Set[netip.Addr]) {
 	removeFrom(c.balancers, lb.Key, lb)
+	delete(c.balancerByID, lb.ID)
 	for _, id := range lb.Endpoints {
 		if c.refCounts[id]--; c.refCounts[id] > 0 {
 			continue

@@ -142,7 +142,7 @@ func TestUnusedFamilyReadsNothing(t *testing.T) {
 	onBridge(t, newest, func(r *rig) {
 		r.start(web().on("10.244.2.5"))
 		r.wait(30 * time.Second)
-		if lists := slices.DeleteFunc(r.Calls(), func(c hnssim.Call) bool { return c.Op != "EnumerateLoadBalancers" }); len(lists) != 1 {
+		if lists := slices.DeleteFunc(r.Calls(), func(c hnssim.Call) bool { return c.String() != "EnumerateLoadBalancers" }); len(lists) != 1 {
 			t.Errorf("the load balancers were listed %d times in one period", len(lists))
 		}
 		r.local("pod", "fd00::1:5")

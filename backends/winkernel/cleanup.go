@@ -29,6 +29,9 @@ func (h *host) Cleanup(c *config.Config, _ string) error {
 
 // removeAll deletes our objects of one family, even if the network has gone: its load balancers may remain.
 func (b *familyBackend) removeAll() (err error) {
+	if b.macs, err = b.readMACs(); err != nil {
+		return err
+	}
 	b.cache.network, err = b.hns.Network(b.settings.NetworkName)
 	if err == nil {
 		err = b.readAllEndpoints()

@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hns"
-	"github.com/kubeproxy/kube-proxy/shared/model"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
@@ -18,7 +17,7 @@ func (b *familyBackend) diffService(s *plan.Service) (differences []string, _ er
 	if len(balancers) == 0 {
 		return nil, nil
 	}
-	shown, err := b.listBalancers()
+	shown, err := b.showBalancers(balancers)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the HNS load balancers: %w", err)
 	}
@@ -42,16 +41,29 @@ func (b *familyBackend) diffService(s *plan.Service) (differences []string, _ er
 	return slices.Compact(differences), nil
 }
 
-func (b *familyBackend) listBalancers() (map[plan.Key][]hns.Balancer, error) {
-	all, err := b.hns.Balancers()
-	shown := map[plan.Key][]hns.Balancer{}
-	for _, lb := range all {
-		if b.ipv6NodePorts.Has(lb.ID) {
-			lb.Key.Family = model.IPv6
+// showBalancers reads the load balancers that may be those of some frontends: the cached ones, and
+// any that are new. Changes wait meanwhile, so it does not read the rest.
+func (b *familyBackend) showBalancers(frontends []*desiredLB) (map[plan.Key][]hns.Balancer, error) {
+	ids, err := b.hns.BalancerIDs()
+	if err != nil {
+		return nil, err
+	}
+	keys, shown := sets.New[plan.Key](), map[plan.Key][]hns.Balancer{}
+	for _, d := range frontends {
+		keys.Insert(d.key)
+	}
+	for _, id := range ids {
+		if cached := b.cache.balancerByID[id]; cached != nil && !keys.Has(cached.Key) {
+			continue
 		}
+		lb, err := b.hns.Balancer(id)
+		if err != nil {
+			return nil, err
+		}
+		lb = b.withFamily(lb)
 		shown[lb.Key] = append(shown[lb.Key], lb)
 	}
-	return shown, err
+	return shown, nil
 }
 
 // describeDiff says what is wrong with a frontend's load balancers, or "" if a sync would leave them as they are.
@@ -63,6 +75,8 @@ func (b *familyBackend) describeDiff(key plan.Key, shown []hns.Balancer) string 
 			return "should have been deleted"
 		}
 		return ""
+	case len(shown) == 1 && !b.ownershipOf(shown[0]).ours && b.isHostPort(&balancer{Balancer: shown[0]}):
+		return "cannot be created: a pod has that port as a host port"
 	case len(shown) == 0 && b.failures.balancers.has(key):
 		return "has been refused by HNS; the log says why"
 	case len(shown) == 0:
@@ -81,10 +95,8 @@ func (b *familyBackend) describeDiff(key plan.Key, shown []hns.Balancer) string 
 }
 
 func (b *familyBackend) ownershipOf(shown hns.Balancer) ownership {
-	for _, lb := range b.cache.balancers[shown.Key] {
-		if lb.ID == shown.ID {
-			return lb.ownership
-		}
+	if lb := b.cache.balancerByID[shown.ID]; lb != nil {
+		return lb.ownership
 	}
 	return ownership{}
 }

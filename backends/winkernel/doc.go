@@ -8,9 +8,10 @@
 // Services share. On an overlay network each ClusterIP gets a remote endpoint too, and the backend
 // creates an endpoint for the source VIP if there is none. It never deletes that one.
 //
-// HNS records no owner. A load balancer is ours if we created it or if it has a desired frontend.
-// At a start, after an HNS restart and on a new network, so is any that lists no endpoint of
-// another network. A remote endpoint is ours if its MAC or name is one that a kube-proxy gives.
+// HNS records no owner. A load balancer is ours if we created it, or if it has a desired frontend and
+// is not a pod's host port. At a start, after an HNS restart and on a new network, so is any that
+// only a kube-proxy would write and that lists no endpoint of another network; see isLeftover. A
+// remote endpoint is ours if its MAC or name is one that a kube-proxy gives.
 //
 // # Write order
 //
@@ -26,9 +27,10 @@
 //
 // # Repair
 //
-// An ordinary sync reads only the network, the endpoint IDs and any new endpoints. A Full sync and
-// the audit (Diff of Everything) read all of HNS. Every read marks what has changed dirty, and
-// records as drift the damage to objects that this process wrote. Diff hands the drift to the loop,
-// which repairs it with a Full sync. Other differences, such as a load balancer's flags, are
-// corrected by the ordinary sync that follows the audit, and are not counted as repairs.
+// An ordinary sync reads only the network, the endpoint IDs and any new endpoints. A Full sync reads
+// all of HNS, and so does the audit (Diff of Everything), one object at a time. Every read marks
+// what has changed dirty, and records as drift the damage to objects that this process wrote. Diff
+// hands the drift to the loop, which repairs it with a Full sync. Other differences, such as a load
+// balancer's flags, are corrected by the ordinary sync that follows the audit, and are not counted
+// as repairs.
 package winkernel

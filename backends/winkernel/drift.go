@@ -11,56 +11,38 @@ import (
 )
 
 // Diff reports the drift that reads of HNS have found since the last call. For Everything it first
-// reads all of HNS, under the lock. For Hooks it reads nothing, since HNS has no call that is cheap
-// enough.
+// audits all of HNS. For Hooks it reads nothing, since HNS has no call that is cheap enough.
 func (b *familyBackend) Diff(_ context.Context, scope backend.Scope) (differences []string, err error) {
 	if scope.Extent == backend.OneService {
 		return b.diffService(scope.Service)
 	}
-	err = scope.Lock(func(p *plan.Plan) error {
-		if scope.Extent == backend.Everything {
-			b.audit(p)
-		}
-		differences, b.drift = slices.Compact(slices.Sorted(slices.Values(b.drift))), nil
-		return nil
-	})
-	return differences, err
+	// Drift is taken after each step. Otherwise a Diff of Hooks would have the first of it repaired
+	// while the audit goes on, and the rest would count as another repair.
+	lock := func(step func(*plan.Plan) error) error {
+		return scope.Lock(func(p *plan.Plan) error {
+			err := step(p)
+			differences, b.drift = append(differences, b.drift...), nil
+			return err
+		})
+	}
+	if scope.Extent == backend.Everything {
+		err = b.audit(lock)
+	} else {
+		err = lock(func(*plan.Plan) error { return nil })
+	}
+	slices.Sort(differences)
+	return slices.Compact(differences), err
 }
 
-// audit reads all of HNS, records drift and marks it dirty. If the read fails, the sync that follows
-// each audit repeats it and reports the error.
-func (b *familyBackend) audit(p *plan.Plan) {
-	if b.isUnused() {
-		return
-	}
-	b.setDesired(p)
-	_, err := b.refreshEndpoints(p.Capabilities, true)
-	if err == nil {
-		err = b.readBalancers()
-	}
-	if b.needsFullRead = err != nil; hns.FaultOf(err) == hns.Down {
-		b.suspectRestart()
-	}
-}
-
-// recordBalancerDrift records the cached load balancers that HNS has lost or now lists differently.
-func (b *familyBackend) recordBalancerDrift(shown []hns.Balancer) {
-	now := make(map[hns.ID]*hns.Balancer, len(shown))
-	for i := range shown {
-		now[shown[i].ID] = &shown[i]
-	}
-	for key, list := range b.cache.balancers {
-		for _, was := range list {
-			// Skip a load balancer that this process did not write or is still retrying: it may never have been right.
-			if was.sent == nil || was.updateFailed || b.failures.balancers.has(key) || len(b.desired.balancers[key]) == 0 {
-				continue
-			}
-			if is := now[was.ID]; is == nil {
-				b.drift = append(b.drift, fmt.Sprintf("the load balancer for %s has been deleted", key))
-			} else if b.isAltered(was, is) {
-				b.drift = append(b.drift, fmt.Sprintf("the load balancer for %s has been altered", key))
-			}
-		}
+// recordBalancerDrift records a cached load balancer that HNS now shows differently, or, if is is nil, has lost.
+func (b *familyBackend) recordBalancerDrift(was *balancer, is *hns.Balancer) {
+	switch {
+	case was.sent == nil || was.updateFailed || b.failures.balancers.has(was.Key) || len(b.desired.balancers[was.Key]) == 0:
+		// This process did not write it or is still retrying, so it may never have been right.
+	case is == nil:
+		b.drift = append(b.drift, fmt.Sprintf("the load balancer for %s has been deleted", was.Key))
+	case b.isAltered(was, is):
+		b.drift = append(b.drift, fmt.Sprintf("the load balancer for %s has been altered", was.Key))
 	}
 }
 

@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hns"
@@ -21,8 +20,10 @@ type failures struct {
 	balancers       retries[plan.Key]
 	lastRequest     map[plan.Key]hns.Balancer // for each entry of balancers
 
-	// maybeCreated holds the frontends whose create returned an error but may have taken effect.
-	maybeCreated sets.Set[plan.Key]
+	// maybeCreated holds the frontends whose create returned an error but may have taken effect, each
+	// with the value that unsureCreates then had.
+	maybeCreated  map[plan.Key]int
+	unsureCreates int
 
 	// These are set when a failure suggests that the cache is out of date. The same sync then reads HNS
 	// again, with needsBalancers its load balancers too, and repeats the call.
@@ -32,7 +33,7 @@ type failures struct {
 func newFailures() failures {
 	return failures{
 		endpointCreates: retries[netip.Addr]{}, endpointDeletes: retries[netip.Addr]{}, balancers: retries[plan.Key]{},
-		lastRequest: map[plan.Key]hns.Balancer{}, maybeCreated: sets.Set[plan.Key]{},
+		lastRequest: map[plan.Key]hns.Balancer{}, maybeCreated: map[plan.Key]int{},
 	}
 }
 
@@ -71,9 +72,10 @@ func (f *failures) record(key plan.Key, d *desiredLB, err error) {
 		delete(f.lastRequest, key)
 	}
 	if failure.call == creates && fault != hns.Taken {
-		f.maybeCreated.Insert(key)
+		f.unsureCreates++
+		f.maybeCreated[key] = f.unsureCreates
 	}
-	rereadBalancers := (fault == hns.Taken && (first || f.maybeCreated.Has(key))) || (fault == hns.NotFound && failure.call == updates)
+	rereadBalancers := (fault == hns.Taken && (first || f.maybeCreated[key] > 0)) || (fault == hns.NotFound && failure.call == updates)
 	if rereadBalancers || (first && (fault == hns.NotFound || fault == hns.PortGone || fault == hns.NoNetwork)) {
 		f.needsRefresh, f.needsBalancers = true, f.needsBalancers || rereadBalancers
 		if first {

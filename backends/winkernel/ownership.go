@@ -8,7 +8,6 @@ import (
 
 	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hns"
 	"github.com/kubeproxy/kube-proxy/shared/model"
-	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
 // clusterIPPrefix starts the name of a ClusterIP's endpoint. Without it, that of
@@ -61,54 +60,6 @@ func (b *familyBackend) claimClusterIP(addr netip.Addr) {
 	}
 }
 
-func (b *familyBackend) readBalancers() error {
-	all, err := b.hns.Balancers()
-	if err != nil {
-		return fmt.Errorf("cannot read the HNS load balancers: %w", err)
-	}
-	b.recordBalancerDrift(all)
-	known := map[hns.ID]ownership{}
-	for _, list := range b.cache.balancers {
-		for _, lb := range list {
-			known[lb.ID] = lb.ownership
-		}
-	}
-	b.cache.forgetBalancers()
-	for _, shown := range all {
-		b.cacheBalancer(&balancer{Balancer: shown, ownership: known[shown.ID]})
-		delete(known, shown.ID)
-	}
-	for gone := range known {
-		if b.family == model.IPv6 {
-			delete(b.ipv6NodePorts, gone)
-		}
-	}
-	clear(b.failures.maybeCreated)
-	insertKeys(b.dirty.keys, b.desired.balancers)
-	insertKeys(b.dirty.toPrune, b.cache.byAddr)
-	if b.leftoversPending.Has(b.family) {
-		return b.claimLeftovers()
-	}
-	return nil
-}
-
-func (b *familyBackend) cacheBalancer(lb *balancer) {
-	if b.ipv6NodePorts.Has(lb.ID) {
-		lb.Key.Family = model.IPv6
-	}
-	if b.deleted.take(lb.ID) {
-		b.suspectRestart()
-	}
-	if lb.Traits == lb.knownMismatch.want {
-		lb.knownMismatch = mismatch{}
-	}
-	lb.ours = lb.ours || b.failures.maybeCreated.Has(lb.Key)
-	b.cache.addBalancer(lb)
-	if lb.ours {
-		b.dirty.keys.Insert(lb.Key)
-	}
-}
-
 // claimLeftovers marks an earlier proxy's load balancers as ours, so that the undesired ones are deleted.
 func (b *familyBackend) claimLeftovers() error {
 	onOtherNetwork := map[hns.ID]bool{}
@@ -118,8 +69,15 @@ func (b *familyBackend) claimLeftovers() error {
 		}
 		b.claimClusterIP(key.Addr)
 		for _, lb := range list {
-			if err := b.claimLeftover(key, lb, onOtherNetwork); err != nil {
+			if lb.ours || !b.isLeftover(lb) {
+				continue
+			}
+			elsewhere, err := b.listsOtherNetwork(lb, onOtherNetwork)
+			if err != nil {
 				return fmt.Errorf("cannot read the endpoints of the HNS load balancer %s: %w", lb.ID, err)
+			}
+			if lb.ours = !elsewhere; lb.ours {
+				b.dirty.keys.Insert(key)
 			}
 		}
 	}
@@ -127,21 +85,37 @@ func (b *familyBackend) claimLeftovers() error {
 	return nil
 }
 
-// claimLeftover marks a load balancer as ours, unless it lists an endpoint of another network.
-func (b *familyBackend) claimLeftover(key plan.Key, lb *balancer, onOtherNetwork map[hns.ID]bool) error {
+// isLeftover reports whether a load balancer of this network is known to be a kube-proxy's.
+func (b *familyBackend) isLeftover(lb *balancer) bool {
+	switch {
+	case b.isHostPort(lb):
+		return false
+	case len(b.desired.balancers[lb.Key]) > 0:
+		return true
+	}
+	return hasProxyShape(lb.Balancer) && !b.mayBeHostPort(lb)
+}
+
+// hasProxyShape is false for what no kube-proxy writes, such as Docker's load balancer for all ports of an address.
+func hasProxyShape(lb hns.Balancer) bool {
+	return !lb.MultipleFrontends && lb.MappingFlags&hns.Internal == 0 && lb.Key.Port != 0 && lb.TargetPort != 0 &&
+		slices.Contains([]model.Protocol{model.TCP, model.UDP, model.SCTP}, lb.Key.Protocol)
+}
+
+// listsOtherNetwork reports whether a load balancer lists an endpoint of another network. known
+// keeps the answer for each endpoint that had to be looked up.
+func (b *familyBackend) listsOtherNetwork(lb *balancer, known map[hns.ID]bool) (bool, error) {
 	for _, id := range lb.Endpoints {
-		if _, asked := onOtherNetwork[id]; !asked && b.cache.endpoints[id] == nil {
+		if _, asked := known[id]; !asked && b.cache.endpoints[id] == nil {
 			_, err := b.hns.Endpoint(id)
 			if err != nil && hns.FaultOf(err) != hns.NotFound {
-				return err
+				return false, err
 			}
-			onOtherNetwork[id] = err == nil
+			known[id] = err == nil
 		}
-		if onOtherNetwork[id] {
-			return nil
+		if known[id] {
+			return true, nil
 		}
 	}
-	lb.ours = true
-	b.dirty.keys.Insert(key)
-	return nil
+	return false, nil
 }

@@ -134,13 +134,7 @@ func (b *familyBackend) readAllEndpoints() (err error) {
 	b.cache.forgetEndpoints()
 	b.cache.endpointReads++
 	for _, e := range all {
-		old := before[e.ID]
-		if old != nil && old.created {
-			e = old.Endpoint
-		}
-		if now := b.cacheEndpoint(e); old != nil {
-			now.firstRead, now.created, now.ours = old.firstRead, old.created, now.ours || (old.ours && len(e.Addrs) == 1)
-		}
+		b.recacheEndpoint(before[e.ID], e)
 	}
 	for id, e := range before {
 		if b.cache.endpoints[id] == nil {
@@ -151,6 +145,16 @@ func (b *familyBackend) readAllEndpoints() (err error) {
 	insertKeys(b.dirty.addrs, b.chosen)
 	insertKeys(b.dirty.addrs, b.cniPoll.missingEndpoints)
 	return nil
+}
+
+// recacheEndpoint caches an endpoint with what was known of it before, if anything.
+func (b *familyBackend) recacheEndpoint(old *endpoint, shown hns.Endpoint) {
+	if old != nil && old.created {
+		shown = old.Endpoint
+	}
+	if now := b.cacheEndpoint(shown); old != nil {
+		now.firstRead, now.created, now.ours = old.firstRead, old.created, now.ours || (old.ours && len(shown.Addrs) == 1)
+	}
 }
 
 // readNewEndpoints lists the endpoint IDs, reads the new endpoints and forgets those that have gone.

@@ -181,11 +181,11 @@ func TestRestartOfHNSThatNoCallMeets(t *testing.T) {
 func TestFailedLookupDoesNotMakeABalancerOurs(t *testing.T) {
 	onBridge(t, newest, func(r *rig) {
 		nat := r.AddEndpoint(hnssim.Local(r.AddNetwork(hns.NetworkDoc{Name: "nat"}), "container", "172.17.0.2"))
-		r.AddBalancer(hnssim.Balancer("", 8443, nat))
+		r.AddBalancer(flagged(18, "", 8443, nat))
 		r.fail("QueryEndpoint "+nat, hnssim.GeneralFailure, 1)
 		r.start()
 		r.wait(time.Minute)
-		r.hasBalancers("0.0.0.0:8443/6 to 8080 [@172.17.0.2]")
+		r.hasBalancers("0.0.0.0:8443/6 to 8080 [@172.17.0.2] mapping=18")
 	})
 }
 
@@ -202,7 +202,7 @@ func TestBalancerOfSeveralPortsIsReplaced(t *testing.T) {
 func TestNewNetworkDeletesLeftoverBalancers(t *testing.T) {
 	onBridge(t, newest, func(r *rig) {
 		r.start()
-		r.AddBalancer(hnssim.Balancer("", 8443, r.local("pod", "10.244.1.5")))
+		r.AddBalancer(flagged(18, "", 30080, r.local("pod", "10.244.1.5")))
 		r.Remove(r.network)
 		r.addNetwork("L2Bridge")
 		r.wait(30 * time.Second)

@@ -1,5 +1,7 @@
 package hns
 
+import "fmt"
+
 // Client wraps a Service, and converts its documents to and from values. A result is invalid if there is an error.
 type Client struct{ Service Service }
 
@@ -36,6 +38,18 @@ func (c Client) DeleteEndpoint(id ID) error { return remove(c.Service.DeleteEndp
 
 // Balancers lists the load balancers of the whole host.
 func (c Client) Balancers() ([]Balancer, error) { return list(c.Service.Balancers, balancerOf) }
+
+// BalancerIDs lists their IDs, in a single call.
+func (c Client) BalancerIDs() ([]ID, error) { return list(c.Service.BalancerIDs, idOf) }
+
+// Balancer finds a load balancer by its ID.
+func (c Client) Balancer(id ID) (Balancer, error) {
+	doc, err := c.Service.Balancer(string(id))
+	if err == nil && idOf(doc.ID) != id { // hcsshim returns the first that HNS lists, unchecked
+		err = fmt.Errorf("asked for the load balancer %s, HNS returned %s", id, doc.ID)
+	}
+	return balancerOf(doc), err
+}
 
 // CreateBalancer returns the load balancer as HNS has made it.
 func (c Client) CreateBalancer(b Balancer) (Balancer, error) {

@@ -6,9 +6,14 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+
+	"github.com/kubeproxy/kube-proxy/shared/model"
 )
 
-const providerPolicy = "ProviderAddress"
+const (
+	providerPolicy = "ProviderAddress"
+	hostPortPolicy = "PortMapping"
+)
 
 // Endpoint is a port of a network.
 type Endpoint struct {
@@ -18,6 +23,15 @@ type Endpoint struct {
 	MAC      MAC
 	Remote   bool       // it stands for an address that is not on this node
 	Provider netip.Addr // on an overlay network, the node that has it
+
+	HostPorts []HostPort // read, and never written
+}
+
+// HostPort is a port of the node that a CNI has mapped to a pod's endpoint.
+type HostPort struct {
+	VIP                        netip.Addr // the zero Addr for every address of the node
+	Protocol                   model.Protocol
+	ExternalPort, InternalPort uint16
 }
 
 // MAC is a hardware address. The zero value is none.
@@ -49,6 +63,10 @@ func endpointOf(doc EndpointDoc) Endpoint {
 		var settings providerSettings
 		if strings.EqualFold(policy.Type, providerPolicy) && json.Unmarshal(policy.Settings, &settings) == nil {
 			e.Provider = settings.ProviderAddress.Unmap()
+		}
+		var port HostPort
+		if strings.EqualFold(policy.Type, hostPortPolicy) && json.Unmarshal(policy.Settings, &port) == nil {
+			e.HostPorts = append(e.HostPorts, port)
 		}
 	}
 	return e

@@ -16,6 +16,7 @@ const (
 	UnknownInterface Code = 0x6b5
 	NetworkNotFound  Code = 0x803b0001
 	EndpointNotFound Code = 0x803b0002
+	ElementNotFound  Code = 0x490
 )
 
 // Fault is a group of codes that call for the same reaction.
@@ -36,7 +37,7 @@ const (
 var faults = map[Code]Fault{
 	UnknownInterface: Down, 0x6ba: Down, 0x6be: Down, 0x803b0020: Down,
 	0xb7: Taken, 0x803b0013: Taken,
-	0x490: NotFound, EndpointNotFound: NotFound, 0x803b0008: NotFound,
+	ElementNotFound: NotFound, EndpointNotFound: NotFound, 0x803b0008: NotFound,
 	NetworkNotFound: NoNetwork,
 	0x803b0007:      PortGone,
 	0x803b001e:      BadAddress, 0x803b002f: BadAddress,

@@ -25,8 +25,10 @@ type Service interface {
 	CreateEndpoint(EndpointDoc) (EndpointDoc, error)
 	DeleteEndpoint(id string) error
 
-	// Balancers is like Endpoints, for the whole host.
+	// These three are like those for endpoints, but list the whole host.
 	Balancers() ([]BalancerDoc, error)
+	BalancerIDs() ([]string, error)
+	Balancer(id string) (BalancerDoc, error)
 	CreateBalancer(BalancerDoc) (BalancerDoc, error)
 	UpdateBalancer(id string, doc BalancerDoc) (BalancerDoc, error)
 	DeleteBalancer(id string) error
@@ -97,6 +99,7 @@ type MappingFlags uint32
 
 // The flags of a port mapping.
 const (
+	Internal       MappingFlags = 1 // no kube-proxy sets it
 	LocalRoutedVIP MappingFlags = 2
 	UseMux         MappingFlags = 4
 	PreserveDIP    MappingFlags = 8

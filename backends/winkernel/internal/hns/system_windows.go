@@ -20,6 +20,7 @@ func init() { logrus.SetOutput(io.Discard) }
 var (
 	library            = windows.NewLazySystemDLL("computenetwork.dll")
 	enumerateEndpoints = library.NewProc("HcnEnumerateEndpoints")
+	enumerateBalancers = library.NewProc("HcnEnumerateLoadBalancers")
 	modifyBalancer     = library.NewProc("HcnModifyLoadBalancer")
 )
 
@@ -51,21 +52,25 @@ func (system) Endpoints(network string) ([]EndpointDoc, error) {
 	return result[[]EndpointDoc](hcn.ListEndpointsOfNetwork(network))
 }
 
-// EndpointIDs makes the first call of a list, which hcsshim does not offer alone.
-func (system) EndpointIDs(network string) (ids []string, err error) {
-	query, err := json.Marshal(hcn.HostComputeQuery{SchemaVersion: hcn.V2SchemaVersion(), Filter: fmt.Sprintf(`{"VirtualNetwork":%q}`, network)})
+func (system) EndpointIDs(network string) ([]string, error) {
+	return enumerate(enumerateEndpoints, fmt.Sprintf(`{"VirtualNetwork":%q}`, network))
+}
+
+// enumerate makes the first call of a list, which hcsshim does not offer alone.
+func enumerate(function *windows.LazyProc, filter string) (ids []string, err error) {
+	query, err := json.Marshal(hcn.HostComputeQuery{SchemaVersion: hcn.V2SchemaVersion(), Filter: filter})
 	if err != nil {
 		return nil, err
 	}
 	var answer, complaint *uint16
 	wide := windows.StringToUTF16Ptr(string(query)) // JSON has no NUL
-	status, _, _ := enumerateEndpoints.Call(uintptr(unsafe.Pointer(wide)), uintptr(unsafe.Pointer(&answer)), uintptr(unsafe.Pointer(&complaint)))
+	status, _, _ := function.Call(uintptr(unsafe.Pointer(wide)), uintptr(unsafe.Pointer(&answer)), uintptr(unsafe.Pointer(&complaint)))
 	text, why, code := takeString(answer), takeString(complaint), Code(status)
 	if code>>16 == 0x8007 {
 		code &= 0xffff
 	}
 	if int32(status) < 0 || why != "" {
-		return nil, failure{fmt.Errorf("HcnEnumerateEndpoints failed with %#x: %s", uint32(code), why), code}
+		return nil, failure{fmt.Errorf("%s failed with %#x: %s", function.Name, uint32(code), why), code}
 	}
 	err = json.Unmarshal([]byte(text), &ids)
 	return ids, err
@@ -94,6 +99,12 @@ func (system) DeleteEndpoint(id string) error {
 
 func (system) Balancers() ([]BalancerDoc, error) {
 	return result[[]BalancerDoc](hcn.ListLoadBalancers())
+}
+
+func (system) BalancerIDs() ([]string, error) { return enumerate(enumerateBalancers, "") }
+
+func (system) Balancer(id string) (BalancerDoc, error) {
+	return result[BalancerDoc](hcn.GetLoadBalancerByID(id))
 }
 
 func (system) CreateBalancer(doc BalancerDoc) (BalancerDoc, error) {
@@ -153,6 +164,8 @@ func coded(err error) error {
 		return failure{err, NetworkNotFound}
 	case errors.As(err, new(hcn.EndpointNotFoundError)):
 		return failure{err, EndpointNotFound}
+	case errors.As(err, new(hcn.LoadBalancerNotFoundError)):
+		return failure{err, ElementNotFound}
 	}
 	for code := range faults {
 		if hcn.CheckErrorWithCode(err, hcn.ErrorCode(code)) {

@@ -95,6 +95,11 @@ func (n node) lists(want Balancer) {
 	if !reflect.DeepEqual(all, []Balancer{want}) {
 		n.Errorf("a load balancer is listed as %+v, not %+v", all, want)
 	}
+	ids, idsErr := n.BalancerIDs()
+	one, oneErr := n.Balancer(want.ID)
+	if n.must(cmp.Or(idsErr, oneErr)); !slices.Contains(ids, want.ID) || !reflect.DeepEqual(one, want) {
+		n.Errorf("%+v is not found alike by every call", want)
+	}
 }
 
 func TestEndpointsCanBeFound(t *testing.T) {
@@ -188,6 +193,8 @@ func TestErrorsAreToldApart(t *testing.T) {
 	n.faults("a missing network", err, NoNetwork)
 	_, err = n.Endpoint(noSuchID)
 	n.faults("a missing endpoint", err, NotFound)
+	_, err = n.Balancer(noSuchID)
+	n.faults("a missing load balancer", err, NotFound)
 	n.faults("deleting a missing endpoint", n.Service.DeleteEndpoint(noSuchID), NotFound)
 	n.faults("deleting a missing load balancer", n.Service.DeleteBalancer(noSuchID), NotFound)
 

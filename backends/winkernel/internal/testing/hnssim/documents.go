@@ -12,6 +12,11 @@ func Route(prefix, provider string) hns.Policy {
 		`{"DestinationPrefix":%q,"IsolationId":4096,"ProviderAddress":%q,"DistributedRouterMacAddress":"00-15-5D-00-00-01"}`, prefix, provider)}
 }
 
+// HostPort is the policy with which a CNI maps a TCP port of the node to a pod's port 8080. The address may be empty.
+func HostPort(vip string, port uint16) hns.Policy {
+	return hns.Policy{Type: "PortMapping", Settings: fmt.Appendf(nil, `{"Protocol":6,"InternalPort":8080,"ExternalPort":%d,"VIP":%q,"Flags":1}`, port, vip)}
+}
+
 // Local is the endpoint that a CNI makes for a pod.
 func Local(network, name string, addrs ...string) hns.EndpointDoc {
 	doc := hns.EndpointDoc{Name: name, HostComputeNetwork: network, MacAddress: "00-15-5D-AA-BB-CC", SchemaVersion: schema}

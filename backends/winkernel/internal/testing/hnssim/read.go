@@ -26,7 +26,7 @@ const (
 
 func (h *HNS) enumerate(kind string, f filter) (ids []string, err error) {
 	ids = []string{}
-	err = h.call(Call{Op: "Enumerate" + kind + "s"}, func(s *State) error {
+	err = h.call(Call{"Enumerate" + kind + "s", f.ID}, func(s *State) error {
 		for id, n := range s.Networks {
 			if kind == network && f.matches(id, n.Name, "") {
 				ids = append(ids, id)
@@ -37,8 +37,10 @@ func (h *HNS) enumerate(kind string, f filter) (ids []string, err error) {
 				ids = append(ids, id)
 			}
 		}
-		if kind == balancer {
-			ids = append(ids, sortedKeys(s.Balancers)...)
+		for id := range s.Balancers {
+			if kind == balancer && f.matches(id, "", "") {
+				ids = append(ids, id)
+			}
 		}
 		return nil
 	})
@@ -140,4 +142,13 @@ func (h *HNS) Endpoint(id string) (hns.EndpointDoc, error) {
 // Balancers is part of hns.Service.
 func (h *HNS) Balancers() ([]hns.BalancerDoc, error) {
 	return list(h, balancer, filter{}, (*State).balancer)
+}
+
+// BalancerIDs is part of hns.Service.
+func (h *HNS) BalancerIDs() ([]string, error) { return h.enumerate(balancer, filter{}) }
+
+// Balancer is part of hns.Service.
+func (h *HNS) Balancer(id string) (hns.BalancerDoc, error) {
+	docs, err := list(h, balancer, filter{ID: id}, (*State).balancer)
+	return first(docs, err, NotFound)
 }
