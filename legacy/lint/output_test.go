@@ -198,7 +198,7 @@ func TestSARIF(t *testing.T) {
 	if err := json.Unmarshal([]byte(o.stdout), &log); err != nil || log.Version != "2.1.0" || len(log.Runs) != 1 || log.Runs[0].Tool.Driver.Rules[1].ID != "miscased-key" {
 		t.Fatalf("%v: %s", err, o.stdout)
 	}
-	expect(t, string(log.Runs[0].Results[0]), `"ruleId": "removed-flag"`, `"logicalLocations": [ { "name": "the command line" } ]`, "!physicalLocation")
+	expect(t, string(log.Runs[0].Results[0]), `"ruleId": "removed-flag"`, `"logicalLocations": [ { "name": "the command line" } ]`, `"uri": "the%20command%20line"`)
 	expect(t, string(log.Runs[0].Results[1]), `"level": "warning"`, `"text": "Mode: it is ignored`, `"uri": "old%20%231.yaml"`, `"startLine": 3`)
 }
 

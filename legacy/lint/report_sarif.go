@@ -1,6 +1,7 @@
 package lint
 
 import (
+	"cmp"
 	"io"
 	"net/url"
 	"os"
@@ -37,13 +38,13 @@ type (
 		RuleID    finding.ID      `json:"ruleId"`
 		Level     string          `json:"level"`
 		Message   sarifText       `json:"message"`
-		Locations []sarifLocation `json:"locations,omitempty"`
+		Locations []sarifLocation `json:"locations"`
 	}
 	sarifText struct {
 		Text string `json:"text"`
 	}
 	sarifLocation struct {
-		Physical *sarifFile  `json:"physicalLocation,omitempty"`
+		Physical sarifFile   `json:"physicalLocation"`
 		Logical  []sarifName `json:"logicalLocations,omitempty"`
 	}
 	sarifFile struct {
@@ -66,7 +67,7 @@ func (r *report) writeSARIF(out io.Writer) error {
 		if rule := (sarifRule{f.ID, sarifText{strings.ReplaceAll(string(f.ID), "-", " ")}}); !slices.Contains(rules, rule) {
 			rules = append(rules, rule)
 		}
-		run.Results = append(run.Results, sarifResult{f.ID, f.Severity().String(), sarifMessage(f), sarifLocations(f.Place)})
+		run.Results = append(run.Results, sarifResult{f.ID, f.Severity().String(), sarifMessage(f), []sarifLocation{sarifLocationOf(f.Place)}})
 	}
 	run.Tool.Driver = sarifDriver{"kube-proxy migration-lint", r.Version, rules}
 	return encodeJSON(out, sarifLog{"https://json.schemastore.org/sarif-2.1.0.json", "2.1.0", []sarifRun{run}})
@@ -83,20 +84,21 @@ func sarifMessage(f finding.Finding) sarifText {
 	return sarifText{sarifEscapes.Replace(sanitize(text))}
 }
 
-// sarifLocations returns a physical location for a place in a file, and a logical one for any
-// other, such as an object of a cluster.
-func sarifLocations(at finding.Place) []sarifLocation {
-	if at.File == "" {
-		return nil
-	}
+// sarifLocationOf gives every place a physical location, since GitHub's code scanning rejects the
+// whole log if one result has none, or has a URI that is neither relative nor a file's. A place
+// outside any file, such as a flag or an object of a cluster, gets a name in place of a path, and
+// a logical location too.
+func sarifLocationOf(at finding.Place) (location sarifLocation) {
+	at.File = cmp.Or(at.File, "the input")
+	path := filepath.ToSlash(at.File)
 	if info, err := os.Stat(at.File); err != nil || !info.Mode().IsRegular() {
-		return []sarifLocation{{Logical: []sarifName{{sanitize(where(at))}}}}
+		location.Logical = []sarifName{{sanitize(where(at))}}
+		path = sanitize(path)
 	}
-	uri := url.URL{Path: filepath.ToSlash(at.File)}
+	uri := url.URL{Path: path}
 	if filepath.IsAbs(at.File) {
-		uri.Scheme, uri.Path = "file", "/"+strings.TrimPrefix(uri.Path, "/")
+		uri.Scheme, uri.Path = "file", "/"+strings.TrimPrefix(path, "/")
 	}
-	file := new(sarifFile)
-	file.Artifact.URI, file.Region.StartLine = uri.String(), max(at.Line, 1)
-	return []sarifLocation{{Physical: file}}
+	location.Physical.Artifact.URI, location.Physical.Region.StartLine = uri.String(), max(at.Line, 1)
+	return location
 }
