@@ -15,6 +15,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/kubeproxy/kube-proxy/shared/host"
 )
 
 // The exit codes.
@@ -40,9 +42,11 @@ func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
 
 func main() {
 	cobra.MousetrapHelpText = "" // or cobra would refuse to run when Windows Explorer is the parent process
+	flushLog := host.KeepServiceLog()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	code := run(ctx, os.Args, os.Stdout, os.Stderr)
 	stop()
+	flushLog()
 	os.Exit(code)
 }
 

@@ -227,6 +227,6 @@ func (c *WinKernel) settings() []setting {
 		{"load-balancer-enforces-source-ranges", "loadBalancerEnforcesSourceRanges", one(&c.LoadBalancerEnforcesSourceRanges, boolean),
 			"Serve a load balancer's address to every client although its Service has loadBalancerSourceRanges, which Windows cannot enforce. Without it the address is not served."},
 		{"windows-service", "windowsRunAsService", one(&c.RunAsService, boolean),
-			"Run under the service control manager."},
+			`Run under the service control manager. The log then goes to %SystemRoot%\Logs\kube-proxy.`},
 	}
 }
