@@ -26,7 +26,7 @@ func gone(why string) Successor         { return Successor{Remark: why} }
 
 var (
 	fixedClient    = gone("requests are in protobuf, at the client library's usual rate")
-	logsByLevel    = gone("the log goes to standard error, and has only a level and a format")
+	logsByLevel    = gone("the log is one stream, and has only a level and a format")
 	noEffect       = gone("it had no effect")
 	userspace      = gone("it served userspace mode")
 	cleanupCommand = Successor{Use: "the cleanup command"}

@@ -23,9 +23,7 @@ func (a *assessment) checkBackend() {
 	if a.from() == IPVS {
 		a.leavingIPVS()
 	}
-	if a.To == NFTables {
-		a.enteringNFTables()
-	}
+	a.checkFirewall()
 	if a.To == IPVS {
 		a.report(finding.IPVSLimits, "mode",
 			"Kubernetes is retiring IPVS; there, a Local external policy also keeps pods and the node to local endpoints, the node answers ARP for Service addresses, "+
@@ -40,17 +38,10 @@ func (a *assessment) checkBackend() {
 }
 
 var backendFacts = map[Backend]string{
-	NFTables: "Kubernetes' own nftables mode needs Linux 5.13 or later; this one checks no version, but probes each feature, and is tested from 6.1. " +
-		"It rejects the other ports of a ClusterIP, and drops traffic to unassigned ones",
+	NFTables: "Kubernetes' own nftables mode needs Linux 5.13 or later; this one checks no version, but probes each feature. " +
+		"It rejects the other ports of a ClusterIP, and from Kubernetes 1.33 drops traffic to unassigned ones",
 	IPTables: "iptables needs its programs and, in the legacy variant, the host's /run/xtables.lock. It routes the other ports of a ClusterIP as usual",
 	IPVS:     "IPVS needs its kernel modules, the iptables programs and, in their legacy variant, the host's /run/xtables.lock",
-}
-
-func (a *assessment) enteringNFTables() {
-	a.report(finding.HostFirewall, "mode",
-		fmt.Sprintf("%s mode adds accept rules that take Service traffic and health checks past a host firewall. "+
-			"%s keeps such rules only where iptables' filter table drops by default, and needs the iptables programs for that", a.from(), a.To.Command()),
-		"run its check on a node that has a firewall; it prints any rule that you must add")
 }
 
 func (a *assessment) leavingIPVS() {

@@ -30,7 +30,9 @@ var affects = map[finding.ID]serviceTest{
 }
 
 // onlyForServices lists the findings that mean nothing unless some Service is affected.
-var onlyForServices = []finding.ID{finding.StricterLocal, finding.ClosedFamily, finding.AffinityReset, finding.OpenSourceRanges, finding.KeptExternalIPs}
+var onlyForServices = []finding.ID{
+	finding.StricterLocal, finding.ClosedFamily, finding.AffinityReset, finding.OpenSourceRanges, finding.KeptExternalIPs, finding.HostFirewall,
+}
 
 // hasClosedFamily reports whether the source ranges admit nobody to some address of the load balancer.
 func hasClosedFamily(s discover.Service) bool {
@@ -48,18 +50,30 @@ func (a *assessment) checkServices() {
 		"loadBalancerSourceRanges has no valid entry for the IP family of one of the load balancer's addresses. "+
 			"Kubernetes' own kube-proxy leaves that address open to all; this one closes it, under every name",
 		"before the change, add a range of that family to each Service that has clients there")
-	if a.from() != a.To {
-		a.findings.Add(finding.AffinityReset, a.setup.Place, "a change of backend forgets which endpoint each client of a Service with session affinity had",
-			"switch when those clients can bear another endpoint")
-	}
+	a.checkAffinity()
 	for i, f := range a.findings {
 		for _, s := range a.Services {
-			if test := affects[f.ID]; test != nil && test(s) {
+			// The accept rules are for masqueraded traffic, which with masqueradeAll is that of every Service.
+			if test := affects[f.ID]; test != nil && (test(s) || (f.ID == finding.HostFirewall && a.dropIn.MasqueradeAll)) {
 				a.findings[i].Services = append(a.findings[i].Services, s.Name)
 			}
 		}
 	}
 	a.findings = slices.DeleteFunc(a.findings, func(f finding.Finding) bool { return len(f.Services) == 0 && slices.Contains(onlyForServices, f.ID) })
+}
+
+// checkAffinity reports a move that loses the kernel's record of session affinity. In iptables and
+// IPVS mode this proxy keeps it where Kubernetes' own does, and in nftables mode elsewhere.
+func (a *assessment) checkAffinity() {
+	cause := "a change of backend"
+	switch {
+	case a.from() == NFTables && a.To == NFTables:
+		cause = "taking over from Kubernetes' own nftables mode"
+	case a.from() == a.To:
+		return
+	}
+	a.findings.Add(finding.AffinityReset, a.setup.Place, cause+" forgets which endpoint each client of a Service with session affinity had",
+		"switch when those clients can bear another endpoint")
 }
 
 // externalIPRanges returns the narrowest setting that serves the externalIPs of the given
