@@ -42,7 +42,7 @@ func TestEveryNameExplainsADump(t *testing.T) {
 		{"kube-proxy explain --from=10.244.1.9 10.96.0.10:80 --cluster-cidr 10.244.0.0/16", 0, "counts as pod"},
 		{"kube-proxy kube-proxy-ipvs explain shop/web", 0, "with ipvs\n"},
 		{"kube-proxy-nftables explain 10.96.0.10:80 --masquerade-all", 0, "pod, node, outside: forwarded to the cluster endpoints, masqueraded"},
-		{"kube-proxy-winkernel explain shop/web", 0, "loadBalancerSourceRanges are not enforced on Windows"},
+		{"kube-proxy-winkernel explain shop/web", 0, "Windows cannot enforce loadBalancerSourceRanges"},
 		{"kube-proxy-nftables explain 10.96.0.10:81", exitNotServed, "rejected"},
 		{"kube-proxy-iptables explain 10.96.0.10:81", exitNotServed, "untouched"},
 		{"kube-proxy explain shop/none --format json", exitNotServed, `"subject": "shop/none"`},
