@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -39,7 +40,7 @@ func explainCommand(args ...string) *exec.Cmd {
 func TestExplainAsksTheRunningProxy(t *testing.T) {
 	inBothFamilies(t, func(w *fixture) {
 		w.departs("cannot explain")
-		w.start("--sync-period=1h")
+		faults := w.launchWithFaults(command(w.flags(w.NodeA, "--sync-period=1h")...))
 		web := w.service("web", exposed, externalLocal).onEndpoints(w.ready(w.a1), w.draining(w.b1))
 		w.says(explainCommand("shop/web"), 0,
 			"on node node-a with "+*backend,
@@ -50,10 +51,18 @@ func TestExplainAsksTheRunningProxy(t *testing.T) {
 		w.answersWith(w.Outside, probe, "/", http.StatusOK)
 		w.answersWith(w.NodeA.Host, metricsAddress, "/debug/explain?subject="+probe.String(), http.StatusOK, `"answered"`, "with 200")
 
-		if w.family == model.IPv4 {
+		if w.family != model.IPv4 {
+			return
+		}
+		if *backend == ipvs { // whose kernel announces nothing
 			w.removeEndpoint(web.clusterIP(), w.a1)
 			w.says(explainCommand(web.clusterIP().String()), 0, "\nkernel, IPv4: DIFFERS\n  ")
+			return
 		}
+		faults.arm(slices.Repeat([]faultAction{refuseWrite}, 1000)...) // or it would repair the rules at once
+		w.flush(w.NodeA)
+		w.answersWith(w.NodeA.Host, w.at(w.NodeA.Pair, healthPort), "/healthz", http.StatusServiceUnavailable)
+		w.says(explainCommand(web.clusterIP().String()), 0, "\nkernel, IPv4: IS BEHIND")
 	})
 }
 

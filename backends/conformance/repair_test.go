@@ -27,11 +27,7 @@ func (w *fixture) counts(series string, n int) {
 func TestFlushedRulesComeBack(t *testing.T) {
 	inBothFamilies(t, func(w *fixture) {
 		w.departs("notices only when its next write fails")
-		period := "--sync-period=1h" // so that only the quick check can find the loss
-		if *backend != nftables && *variant == "legacy" {
-			period = "--sync-period=500ms"
-		}
-		proxy := command(w.flags(w.NodeA, period)...)
+		proxy := command(w.flags(w.NodeA, "--sync-period=1h")...) // so that only the quick check can find the loss
 		w.launch(w.NodeA, proxy)
 		addr := w.earlyAddress()
 		web := w.service("web", externalIP(addr.Addr())).on(w.a1)
@@ -82,7 +78,11 @@ func (w *fixture) removeEndpoint(at netip.AddrPort, server *testbed.Host) {
 func TestOneRemovedRuleComesBackAndDisturbsNoClient(t *testing.T) {
 	onlyModern(t)
 	w := newFixture(t, model.IPv4)
-	w.start("--sync-period=500ms")
+	period := "--sync-period=1h" // so that no audit finds it
+	if *backend == ipvs {        // whose kernel announces nothing
+		period = "--sync-period=500ms"
+	}
+	w.start(period)
 	sticky, clients := w.service("sticky", affinity(600)).on(w.a1, w.b1), w.clientSet()
 	web := w.service("web").on(w.a2)
 	clients.addrs = clients.addrs[:16]
@@ -98,6 +98,62 @@ func TestOneRemovedRuleComesBackAndDisturbsNoClient(t *testing.T) {
 	_, err := stream.Ask()
 	w.must(err)
 	w.counts("repairs_total", 1)
+}
+
+func TestAdditionsToOurTableAreRemoved(t *testing.T) {
+	only(t, nftables)
+	onlyModern(t)
+	w := newFixture(t, model.IPv4)
+	w.start("--sync-period=1h")
+	web := w.service("web").on(w.a1)
+	at := web.clusterIP()
+	w.from(w.a3).to(at).reaches(w.a1)
+	for i, script := range []string{
+		fmt.Sprintf("add element ip kube-proxy ip-cluster-endpoints { %s . tcp . %d . 1 : %s . %d }", at.Addr(), at.Port(), w.a2.V4, testbed.EchoPort),
+		"add chain ip kube-proxy theirs { type filter hook forward priority -5; policy drop; }",
+	} {
+		w.nft(w.NodeA.Host, script)
+		w.counts("repairs_total", i+1)
+		w.from(w.a3).to(at).reaches(w.a1)
+	}
+	if rules := w.rules(w.NodeA); strings.Contains(rules, "theirs") || strings.Contains(rules, w.a2.V4.String()) || strings.Contains(rules, "endpoints_1") {
+		w.Errorf("an addition is left, or the table was rebuilt:\n%s", rules)
+	}
+}
+
+func TestRuleAheadOfOurJumpIsReported(t *testing.T) {
+	only(t, iptables)
+	onlyModern(t)
+	w := newFixture(t, model.IPv4)
+	w.start("--sync-period=500ms")
+	web := w.service("web").on(w.a1)
+	w.from(w.a3).to(web.clusterIP()).reaches(w.a1)
+	const rule = "PREROUTING -p tcp -j ACCEPT"
+	w.restore(w.family, "*nat\n-I "+rule+"\nCOMMIT\n")
+	w.logs(w.NodeA, "may take Service traffic: -t nat -A "+rule)
+	w.answersWith(w.NodeA.Host, metricsAddress, "/debug/explain?subject="+web.clusterIP().String(), 200, rule)
+	w.counts("repairs_total", 0)
+}
+
+func TestNodeWithoutRulesTurnsLoadBalancersAway(t *testing.T) {
+	only(t, nftables) // what follows from the loss is the same for all
+	onlyModern(t)
+	w := newFixture(t, model.IPv4)
+	w.start("--sync-period=1h") // so that no write is overdue
+	web := w.service("web", exposed, externalLocal).on(w.a1)
+	answer := func(code int) {
+		w.Helper()
+		w.answersWith(w.Outside, w.at(w.NodeA.Pair, web.healthPort()), "/", code, `"localEndpoints": 1`)
+		for path, code := range map[string]int{"/healthz": code, "/readyz": code, "/livez": 200} {
+			w.answersWith(w.Outside, w.at(w.NodeA.Pair, healthPort), path, code)
+		}
+	}
+	answer(200)
+	release := w.seizeTable()
+	answer(503)
+	release()
+	answer(200)
+	w.from(w.Outside).to(web.vip()).reaches(w.a1)
 }
 
 // seizeTable has another program own the proxy's table. The kernel then refuses

@@ -12,14 +12,22 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
+func (b *familyBackend) Alerts() <-chan struct{} { return b.tools.Alerts() }
+
+func (b *familyBackend) Repair(ctx context.Context, p *plan.Plan) error {
+	return b.tools.Repair(ctx, p, b.committed(p))
+}
+
 func (b *familyBackend) Diff(ctx context.Context, scope backend.Scope) (differences []string, err error) {
 	switch scope.Extent {
 	case backend.OneService:
 		return b.diffService(ctx, scope.Lock, scope.Service)
 	case backend.Hooks:
 		differences, err = b.tools.CheckHooks(b.tables...)
+	case backend.Touched:
+		differences, err = b.tools.CheckTouched(ctx, scope.Lock, b.committed, b.tables...)
 	case backend.Everything:
-		differences, err = b.tools.Audit(ctx, scope.Lock, b.committed)
+		differences, err = b.tools.Audit(ctx, scope.Lock, b.committed, func() []*xt.Table { return b.tables })
 	}
 	if len(differences) > 0 {
 		b.countFailure(true)

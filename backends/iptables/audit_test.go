@@ -28,6 +28,16 @@ func inEachVariant(t *testing.T, test func(*testing.T, setup)) {
 	}
 }
 
+// unheard runs commands while the backend does not listen, so that the next audit lists everything.
+func (n *node) unheard(commands ...string) {
+	n.monitor.Unheard(func() int {
+		for _, args := range commands {
+			n.iptables(args)
+		}
+		return 0
+	})
+}
+
 // natChainWith returns the name of the first that has a rule with some text.
 func (n *node) natChainWith(text string) string {
 	lines := n.listing()
@@ -59,15 +69,13 @@ func TestAuditFindsOneAlteredThing(t *testing.T) {
 			{[]string{"-t nat -D " + own + " 1", "-t nat -A " + own + first}, "the nat chain " + own + " has been altered", false},
 		} {
 			e.FindsNothing("web-7")
-			for _, args := range c.damage {
-				n.iptables(args)
-			}
+			n.unheard(c.damage...)
 			for how, got := range map[string]string{"audit": e.Audit(), "inspection": e.Inspect("web-7")} {
 				if !strings.Contains(got, c.want) {
 					t.Errorf("%s: the %s found %q", c.damage, how, got)
 				}
 			}
-			if got := e.QuickCheck(); strings.Contains(got, c.want) != (c.quickCheckFinds && s.variant == config.IPTablesNFT) {
+			if got := e.QuickCheck(); strings.Contains(got, c.want) != c.quickCheckFinds {
 				t.Errorf("%s: the quick check found %q", c.damage, got)
 			}
 			must(t, n.write(backend.Update{Full: true}))
@@ -91,6 +99,7 @@ func TestAuditIsNotFooledByChanges(t *testing.T) {
 		}
 		replaced.Services[0].Slices[0].Ports[0].Port++
 		// Every chain that the audit sees changed has changed back by the time that it compares.
+		n.unheard("-t raw -N OTHER")
 		states, calls := []model.Changes{s.mixed(1, 40), backendtest.Changes(append(gone.Services, replaced.Services...)...)}, 0
 		found := n.examiner().AuditBeside(func() error {
 			u := backend.Update{Changes: n.planner.Apply(states[calls%2]), Plan: n.planner.Plan()}
@@ -110,7 +119,7 @@ func (s setup) wrap(t *testing.T, filter string) (log string) {
 	dir := t.TempDir()
 	log = filepath.Join(dir, "log")
 	for _, name := range []string{stem + "-save", stem + "-restore"} {
-		script := "#!/bin/bash\nset -o pipefail\nPATH='" + os.Getenv("PATH") + "'\necho >>" + log + "\n" + name + ` "$@" | ` + filter + "\n"
+		script := "#!/bin/bash\nset -o pipefail\nPATH='" + os.Getenv("PATH") + "'\necho >>" + log + "\ntee -a " + log + " | " + name + ` "$@" | ` + filter + "\n"
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(script), 0o700))
 	}
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))
@@ -120,7 +129,9 @@ func (s setup) wrap(t *testing.T, filter string) (log string) {
 func TestRulesThatAreListedInOtherWordsAreNoDamage(t *testing.T) {
 	inEachVariant(t, func(t *testing.T, s setup) {
 		s.wrap(t, `sed -E 's/--to-destination/--to/; s/--set-xmark/--set-mark/; s/--ctstate NEW/--ctstate new/'`)
-		s.start(t, newHost(t), s.options()).sync(s.mixed(1, 3)).examiner().FindsNothing("web-1")
+		n := s.start(t, newHost(t), s.options()).sync(s.mixed(1, 3))
+		n.unheard("-t raw -N OTHER")
+		n.examiner().FindsNothing("web-1")
 	})
 }
 

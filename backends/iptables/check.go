@@ -5,6 +5,7 @@ package iptables
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
@@ -24,5 +25,5 @@ func (b *familyBackend) Check(ctx context.Context, s *plan.Service) (lines []bac
 			})
 		}
 	}
-	return append(lines, b.firewall.Warnings(ctx, s)...)
+	return slices.Concat(lines, b.firewall.Warnings(ctx, s), b.tools.RulesAhead())
 }

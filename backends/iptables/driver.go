@@ -4,9 +4,11 @@ package iptables
 
 import (
 	"context"
+	"errors"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
 	"github.com/kubeproxy/kube-proxy/backends/internal/firewall"
+	"github.com/kubeproxy/kube-proxy/backends/internal/nftmonitor"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/backend"
 	"github.com/kubeproxy/kube-proxy/shared/config"
@@ -16,17 +18,20 @@ import (
 // Driver returns the iptables backend.
 func Driver() backend.Driver { return &driver{} }
 
-type driver struct{ choice xt.Choice }
+type driver struct {
+	choice  xt.Choice
+	monitor nftmonitor.Monitor // for the backends of both families
+}
 
 func (*driver) Mode() string                            { return chains.IPTablesMode }
 func (*driver) Sysctls(*config.Config) []backend.Sysctl { return nil }
 
 func (d *driver) Open(c *config.Config, family model.Family) (backend.Backend, error) {
-	b, err := open(context.Background(), c, d.choice.Variant(c.IPTablesVariant), family)
+	b, err := open(context.Background(), c, d.choice.Variant(c.IPTablesVariant), family, &d.monitor)
 	return b, xt.FatalIfBusy(err)
 }
 
-func open(ctx context.Context, c *config.Config, variant xt.Variant, family model.Family) (*familyBackend, error) {
+func open(ctx context.Context, c *config.Config, variant xt.Variant, family model.Family, monitor *nftmonitor.Monitor) (*familyBackend, error) {
 	tools, err := xt.Find(variant, family)
 	if err != nil {
 		return nil, err
@@ -35,9 +40,12 @@ func open(ctx context.Context, c *config.Config, variant xt.Variant, family mode
 	if err != nil {
 		return nil, err
 	}
-	watcher, err := firewall.NewWatcher(firewall.Options{Family: family, OwnVariant: variant})
+	watcher, err := firewall.NewWatcher(monitor, firewall.Options{Family: family, OwnVariant: variant})
 	if err != nil {
 		return nil, err
+	}
+	if err := tools.Watch(monitor); err != nil {
+		return nil, errors.Join(err, watcher.Close())
 	}
 	return &familyBackend{tools: tools, firewall: watcher, ruleOptions: ruleOptions{family, 1 << c.MasqueradeBit, features}}, nil
 }

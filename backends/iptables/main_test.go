@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	"github.com/kubeproxy/kube-proxy/backends/internal/nftmonitor"
 	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/backend"
 	"github.com/kubeproxy/kube-proxy/shared/config"
@@ -60,6 +61,7 @@ type node struct {
 	host    *testbed.Host
 	planner *plan.Planner
 	backend *familyBackend
+	monitor nftmonitor.Monitor
 }
 
 func newHost(t *testing.T) *testbed.Host {
@@ -74,7 +76,7 @@ func (s setup) start(t *testing.T, host *testbed.Host, o plan.Options) *node {
 	t.Helper()
 	n := &node{setup: s, t: t, host: host, planner: plan.NewPlanner(s.family, o)}
 	must(t, host.Do(func() (err error) {
-		n.backend, err = open(t.Context(), config.Default(), s.variant, s.family)
+		n.backend, err = open(t.Context(), config.Default(), s.variant, s.family, &n.monitor)
 		return err
 	}))
 	return n

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
+	"github.com/kubeproxy/kube-proxy/backends/internal/nftmonitor"
 	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/model"
@@ -107,7 +108,7 @@ func TestKernelWithoutARequiredMatch(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
 		lacking(t, s, "statistic")
 		err := newHost(t).Do(func() error {
-			_, err := open(t.Context(), config.Default(), s.variant, s.family)
+			_, err := open(t.Context(), config.Default(), s.variant, s.family, new(nftmonitor.Monitor))
 			return err
 		})
 		if err == nil || !strings.Contains(err.Error(), "load the module xt_statistic") {

@@ -13,12 +13,20 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
+func (b *familyBackend) Alerts() <-chan struct{} { return b.tools.Alerts() }
+
+func (b *familyBackend) Repair(ctx context.Context, p *plan.Plan) error {
+	return b.tools.Repair(ctx, p, b.committed(p))
+}
+
 func (b *familyBackend) Diff(ctx context.Context, scope backend.Scope) (differences []string, err error) {
 	switch scope.Extent {
 	case backend.OneService:
 		return b.diffService(ctx, scope.Lock, scope.Service)
 	case backend.Hooks:
 		differences, err = b.tools.CheckHooks(b.tables...)
+	case backend.Touched:
+		differences, err = b.tools.CheckTouched(ctx, scope.Lock, b.committed, b.tables...)
 	case backend.Everything:
 		differences, err = b.diffAll(ctx, scope.Lock)
 	}
@@ -35,7 +43,9 @@ func (b *familyBackend) diffAll(ctx context.Context, lock backend.Lock) ([]strin
 	return backend.First(
 		backend.Locked(lock, b.compareLinkAndRule),
 		backend.Locked(lock, func() ([]string, error) { return b.state.refCounts.compareSizes() }),
-		func() ([]string, error) { return b.tools.Audit(ctx, lock, b.committed) },
+		func() ([]string, error) {
+			return b.tools.Audit(ctx, lock, b.committed, func() []*xt.Table { return b.tables })
+		},
 		func() ([]string, error) { return nil, c.take(b.kernel.family) },
 		backend.Each(lock, func(*plan.Plan) map[key]*server { return b.state.servers }, func(at key, s *server) ([]string, error) {
 			if c.hasServer(at, s) {

@@ -47,7 +47,7 @@ func (b *familyBackend) Capabilities() plan.Capabilities {
 func (*familyBackend) GuardLoopback(context.Context) error { return nil }
 
 func (b *familyBackend) Check(ctx context.Context, s *plan.Service) []backend.Finding {
-	return b.firewall.Warnings(ctx, s)
+	return append(b.firewall.Warnings(ctx, s), b.tools.RulesAhead()...)
 }
 
 func (b *familyBackend) Sync(ctx context.Context, u backend.Update) (time.Duration, error) {

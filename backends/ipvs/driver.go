@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
 	"github.com/kubeproxy/kube-proxy/backends/internal/firewall"
+	"github.com/kubeproxy/kube-proxy/backends/internal/nftmonitor"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/backend"
 	"github.com/kubeproxy/kube-proxy/shared/config"
@@ -21,7 +22,10 @@ import (
 // Driver returns the IPVS backend.
 func Driver() backend.Driver { return &driver{} }
 
-type driver struct{ choice xt.Choice }
+type driver struct {
+	choice  xt.Choice
+	monitor nftmonitor.Monitor // for the backends of both families
+}
 
 var _ backend.Handover = (*driver)(nil)
 
@@ -30,11 +34,11 @@ func (*driver) Link() string                              { return linkName }
 func (*driver) Sysctls(c *config.Config) []backend.Sysctl { return sysctls(c.IPVS, kernelRelease()) }
 
 func (d *driver) Open(c *config.Config, family model.Family) (backend.Backend, error) {
-	b, err := open(context.Background(), c, d.choice.Variant(c.IPTablesVariant), family)
+	b, err := open(context.Background(), c, d.choice.Variant(c.IPTablesVariant), family, &d.monitor)
 	return b, xt.FatalIfBusy(err)
 }
 
-func open(ctx context.Context, c *config.Config, variant xt.Variant, family model.Family) (*familyBackend, error) {
+func open(ctx context.Context, c *config.Config, variant xt.Variant, family model.Family, monitor *nftmonitor.Monitor) (*familyBackend, error) {
 	if !c.IPVS.BindExternalIPs && c.IPVS.CaptureBit == c.MasqueradeBit {
 		return nil, fmt.Errorf("--ipvs-capture-bit and --masquerade-bit are both %d; change one", c.MasqueradeBit)
 	}
@@ -50,11 +54,14 @@ func open(ctx context.Context, c *config.Config, variant xt.Variant, family mode
 	if err := b.probe(ctx); err != nil {
 		return nil, errors.Join(err, k.close())
 	}
-	b.firewall, err = firewall.NewWatcher(firewall.Options{
+	b.firewall, err = firewall.NewWatcher(monitor, firewall.Options{
 		Family: family, Mark: 1 << c.MasqueradeBit, OwnVariant: variant, FrontendsSet: frontends.definition(family).name,
 	})
 	if err != nil {
 		return nil, errors.Join(err, k.close())
+	}
+	if err := tools.Watch(monitor); err != nil {
+		return nil, errors.Join(err, b.Close())
 	}
 	return b, nil
 }

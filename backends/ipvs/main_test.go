@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
+	"github.com/kubeproxy/kube-proxy/backends/internal/nftmonitor"
 	"github.com/kubeproxy/kube-proxy/shared/backend"
 	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/model"
@@ -75,7 +76,7 @@ func (s setup) start(t *testing.T, host *testbed.Host, o plan.Options) *node {
 	}
 	n := &node{t: t, host: host, planner: plan.NewPlanner(s.family, o)}
 	must(t, host.Do(func() (err error) {
-		n.familyBackend, err = open(t.Context(), config.Default(), s.variant, s.family)
+		n.familyBackend, err = open(t.Context(), config.Default(), s.variant, s.family, new(nftmonitor.Monitor))
 		return err
 	}))
 	t.Cleanup(func() { must(t, n.Close()) })

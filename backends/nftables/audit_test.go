@@ -23,13 +23,12 @@ func (n *node) examiner() backendtest.Examiner {
 	return backendtest.Examiner{T: n.t, Host: n.host, Backend: n.table, Planner: n.planner}
 }
 
-// foreignCommit commits as another program would, so that the next audit reads everything back.
-func (n *node) foreignCommit() error {
-	b := newBatch(n.table.family, "other")
-	b.deleteTable()
-	err := n.table.conn.commit(b)
-	n.table.conn.commits.Add(^uint32(0))
-	return err
+// loseNotifications makes the next audit read everything back.
+func (n *node) loseNotifications() { n.table.subscription.Do(n.table.Missed) }
+
+// unheard runs a script of nft while the table does not listen, as during a large write of its own.
+func (n *node) unheard(script string) {
+	n.table.subscription.Unheard(func() int { nft(n.t, n.host, script); return 0 })
 }
 
 func (n *node) repair() { must(n.t, n.write(backend.Update{Plan: n.planner.Plan(), Full: true})) }
@@ -69,7 +68,7 @@ func TestAuditFindsOneAlteredThing(t *testing.T) {
 	} {
 		n := s.start(t, newHost(t), s.options()).sync(s.services(1, 30, backendtest.CountFrom(1, 20)...))
 		handle := regexp.MustCompile(`mod 5 .* handle (\d+)`).FindStringSubmatch(nft(t, n.host, "-a", "list chain ip kube-proxy ip-cluster-pick"))[1]
-		nft(t, n.host, strings.Replace(c.script, "HANDLE", handle, 1))
+		n.unheard(strings.Replace(c.script, "HANDLE", handle, 1))
 		e := n.examiner()
 		for how, got := range map[string]string{"audit": e.Audit(), "second audit": e.Audit(), "inspection": e.Inspect("web-7")} {
 			if !strings.HasPrefix(got, c.want) || strings.Contains(got, "\n") {
@@ -80,7 +79,7 @@ func TestAuditFindsOneAlteredThing(t *testing.T) {
 			t.Errorf("%s: for another Service, got %q", c.script, got)
 		}
 		n.repair()
-		must(t, n.foreignCommit())
+		n.loseNotifications()
 		e.FindsNothing("web-7")
 	}
 }
@@ -145,7 +144,8 @@ func TestAuditIsNotFooledByChanges(t *testing.T) {
 				if steps = steps[1:]; n.write(u) != nil {
 					return fmt.Errorf("cannot write, with %d steps left", len(steps))
 				}
-				return n.foreignCommit()
+				n.loseNotifications()
+				return nil
 			})
 			if found != "" {
 				t.Fatal(found)
@@ -154,7 +154,7 @@ func TestAuditIsNotFooledByChanges(t *testing.T) {
 	})
 }
 
-func TestAuditReadsNothingUnlessAnotherProgramHasWritten(t *testing.T) {
+func TestAuditReadsNothingUnlessACommitWentUnheard(t *testing.T) {
 	s := setup{family: model.IPv4}
 	n := s.start(t, newHost(t), s.options()).sync(s.services(1, 3000, 1))
 	countLocks := func() (count int) {
@@ -164,12 +164,16 @@ func TestAuditReadsNothingUnlessAnotherProgramHasWritten(t *testing.T) {
 	}
 	sticky := s.service(1, 2)
 	sticky.Service.Affinity = time.Minute
-	if n.sync(backendtest.Changes(sticky)); countLocks() != 1 {
-		t.Error("it read back after our own change")
+	const idle = 2
+	if n.sync(backendtest.Changes(sticky)).sync(s.services(2, 3000, 2)); countLocks() != idle {
+		t.Error("it read back after our own changes, a small and a large one")
 	}
-	nft(t, n.host, "add table ip other")
-	if first, second := countLocks(), countLocks(); first < 8 || second != 1 {
-		t.Errorf("after another program's change it took %d locks, and then %d", first, second)
+	if nft(t, n.host, "add table ip other; add table ip6 kube-proxy"); countLocks() != idle || len(n.table.Alerts()) > 0 {
+		t.Error("it took notice of other tables")
+	}
+	n.unheard("delete table ip other")
+	if first, second := countLocks(), countLocks(); first < 8 || second != idle {
+		t.Errorf("after an unheard commit it took %d locks, and then %d", first, second)
 	}
 }
 

@@ -35,11 +35,11 @@ func (t *table) hashChain(name string) (sum uint64, rules int, err error) {
 	return h.Sum64(), len(listed), err
 }
 
-// recordChainHash stores a chain's hash. If the chain has already lost rules, it stores zero, which never
-// matches.
+// recordChainHash stores a chain's hash. If the chain has already lost or gained rules, it stores zero, which
+// never matches.
 func (t *table) recordChainHash(name string, atLeast int) error {
 	sum, rules, err := t.hashChain(name)
-	if rules < atLeast {
+	if _, inLayout := t.programmed.chains[name]; rules < atLeast || (inLayout && rules > atLeast) {
 		sum = 0
 	}
 	t.chainHashes[name] = sum

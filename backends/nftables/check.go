@@ -17,8 +17,8 @@ func (*driver) Leftovers() (where []string, _ error) {
 		return nil, err
 	}
 	for _, family := range []model.Family{model.IPv4, model.IPv6} {
-		handle, failure := c.tableHandle(family)
-		if handle != 0 {
+		tables, failure := c.query(family, unix.NFT_MSG_GETTABLE, 0)
+		if len(tables) > 0 { // even a dormant one, which anyone may wake
 			where = append(where, fmt.Sprintf("the %s table %s", family, tableName))
 		}
 		// A kernel without nftables has no such table either.

@@ -6,14 +6,17 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"sync/atomic"
 	"syscall"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 
-	"github.com/kubeproxy/kube-proxy/shared/nfnetlink"
+	"github.com/kubeproxy/kube-proxy/backends/internal/nftmonitor"
 )
+
+// largeWrite is the size of about 2,000 elements. For the notification of each, the kernel holds a page
+// until the commit ends.
+const largeWrite = 128 << 10
 
 var errTooLarge = errors.New("the transaction is larger than net.core.wmem_max allows")
 
@@ -29,7 +32,7 @@ type conn struct {
 	raw     syscall.RawConn
 	limit   int // on the bytes of one transaction
 	replies [4096]byte
-	commits *atomic.Uint32 // made by this process, for either family
+	monitor *nftmonitor.Monitor // nil if nobody listens
 }
 
 func dial() (*conn, error) {
@@ -37,7 +40,7 @@ func dial() (*conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open a netfilter socket: %w; load the modules nfnetlink and nf_tables", err)
 	}
-	c := &conn{netlink: nl, commits: new(atomic.Uint32)}
+	c := &conn{netlink: nl}
 	if c.raw, err = nl.SyscallConn(); err == nil {
 		// CapAcknowledge keeps errors from quoting the message, which may be 64 KiB long.
 		err = errors.Join(nl.SetOption(netlink.CapAcknowledge, true), c.setLimit(1<<29))
@@ -89,24 +92,38 @@ func (c *conn) commitInParts(b *batch) error {
 	return nil
 }
 
-func (c *conn) commitSpan(b *batch, from, to int) error {
+func (c *conn) commitSpan(b *batch, from, to int) (err error) {
 	if from == to {
 		return nil
 	}
-	batchErrs, err := c.send(b, from, to, batchEnd)
-	if len(batchErrs) > 0 {
-		return batchErrs[0] // the rest usually follow from it
+	write := func() (commits int) {
+		var batchErrs []batchError
+		if batchErrs, err = c.send(b, from, to, batchEnd); len(batchErrs) > 0 {
+			err = batchErrs[0] // the rest usually follow from it
+		}
+		if err != nil {
+			return 0
+		}
+		return 1
 	}
-	if err == nil {
-		c.commits.Add(1)
+	if c.monitor != nil && len(b.span(from, to)) > largeWrite {
+		c.monitor.Unheard(write)
+	} else {
+		write()
 	}
 	return err
 }
 
-// foreignCommits counts the nftables commits of other programs, in any table.
-func (c *conn) foreignCommits() (uint32, error) {
-	generation, err := nfnetlink.Conn{Conn: c.netlink}.Generation()
-	return generation - c.commits.Load(), err
+// port returns the socket's netlink port, which the notifications of its commits carry.
+func (c *conn) port() (port uint32, _ error) {
+	err := c.control(func(fd int) error {
+		addr, err := unix.Getsockname(fd)
+		if addr, ok := addr.(*unix.SockaddrNetlink); ok {
+			port = addr.Pid
+		}
+		return err
+	})
+	return port, err
 }
 
 // dryRun returns the errors that a batch would cause. It omits the end marker, so the kernel rolls the

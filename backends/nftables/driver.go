@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +14,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/firewall"
+	"github.com/kubeproxy/kube-proxy/backends/internal/nftmonitor"
 	"github.com/kubeproxy/kube-proxy/shared/backend"
 	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/model"
@@ -25,7 +25,7 @@ import (
 func Driver() backend.Driver { return &driver{} }
 
 type driver struct {
-	commits atomic.Uint32 // by the backends of both families
+	monitor nftmonitor.Monitor // for the backends of both families
 }
 
 func (*driver) Mode() string                            { return "nftables" }
@@ -35,15 +35,14 @@ func (d *driver) Open(c *config.Config, family model.Family) (backend.Backend, e
 	if c.Legacy.RelayLoopback {
 		exportRejected()
 	}
-	t, err := open(family, 1<<c.MasqueradeBit)
+	t, err := open(family, 1<<c.MasqueradeBit, &d.monitor)
 	if err != nil {
 		return nil, err
 	}
 	if t.noReports && c.EjectDeadEndpoints {
 		klog.Warningf("For %s, no dead endpoint is ejected until the modules nft_limit, nft_log and nfnetlink_log are loaded and the proxy restarted", family)
 	}
-	t.conn.commits = &d.commits
-	watcher, err := firewall.NewWatcher(firewall.Options{Family: family, Mark: 1 << c.MasqueradeBit, KeepAcceptRules: c.IPTablesAcceptRules})
+	watcher, err := firewall.NewWatcher(&d.monitor, firewall.Options{Family: family, Mark: 1 << c.MasqueradeBit, KeepAcceptRules: c.IPTablesAcceptRules})
 	if err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
@@ -76,14 +75,21 @@ func (b *familyBackend) Check(ctx context.Context, s *plan.Service) []backend.Fi
 
 func (b *familyBackend) Close() error { return errors.Join(b.firewall.Close(), b.table.Close()) }
 
-func open(family model.Family, mark uint32) (*table, error) {
+func open(family model.Family, mark uint32, monitor *nftmonitor.Monitor) (*table, error) {
 	c, err := dial()
 	if err != nil {
 		return nil, err
 	}
-	t := &table{conn: c, ruleBuilder: ruleBuilder{family: family, mark: mark}}
-	if t.features, err = probe(c, t.ruleBuilder); err != nil {
+	dumper, err := dial()
+	if err != nil {
 		return nil, errors.Join(err, c.close())
+	}
+	t := &table{conn: c, dumper: dumper, ruleBuilder: ruleBuilder{family: family, mark: mark}}
+	if t.features, err = probe(c, t.ruleBuilder); err == nil {
+		err = t.subscribe(monitor)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.close(), dumper.close())
 	}
 	return t, nil
 }

@@ -57,3 +57,8 @@ func (t *table) GuardLoopback(context.Context) error {
 	}
 	return t.conn.commit(b)
 }
+
+// isFromInit reports whether o is one of the chains that GuardLoopback writes.
+func (o object) isFromInit() bool {
+	return o.hook == *earlyGuard || (o.isChain && !o.hooked && o.name == string(setByProxy))
+}

@@ -22,7 +22,7 @@ func (t *table) compareElements(s *plan.Service) (differences []string, _ error)
 	compare := func(what fmt.Stringer, elements []element) error {
 		sets, err := t.mismatchedSets(elements)
 		for _, set := range sets {
-			differences = append(differences, fmt.Sprintf("the set %s lacks an element for %s of %s, or has a wrong one", set, what, s.Name))
+			differences = append(differences, describeMismatch(set, what, s))
 		}
 		return err
 	}
@@ -43,6 +43,10 @@ func (t *table) compareElements(s *plan.Service) (differences []string, _ error)
 	}
 	err := compare(label("an endpoint"), resetTargets)
 	return differences, err
+}
+
+func describeMismatch(set string, what fmt.Stringer, s *plan.Service) string {
+	return fmt.Sprintf("the set %s lacks an element for %s of %s, or has a wrong one", set, what, s.Name)
 }
 
 type label string
@@ -78,11 +82,11 @@ func (t *table) mismatchedSets(elements []element) (names []string, _ error) {
 			n++
 		}
 		name := t.programmed.setName(elements[0].set)
-		matches, err := t.conn.hasElements(t.batch(), name, elements[:n])
+		state, err := t.conn.lookUp(t.batch(), name, elements[:n])
 		if err != nil {
 			return names, fmt.Errorf("cannot read the set %s: %w", name, err)
 		}
-		if !matches && !slices.Contains(names, name) {
+		if state != allMatch && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 		elements = elements[n:]
@@ -90,15 +94,23 @@ func (t *table) mismatchedSets(elements []element) (names []string, _ error) {
 	return names, nil
 }
 
-// hasElements reports whether a set has all the elements, with their values. The kernel replies once per
-// key, in order, and stops with ENOENT at the first missing key.
-func (c *conn) hasElements(b *batch, set string, elements []element) (all bool, err error) {
+// lookUpResult says how some elements compare with those of a set.
+type lookUpResult uint8
+
+const (
+	allMatch   lookUpResult = iota
+	someDiffer              // every key is there, but not with its value
+	someMissing
+)
+
+// lookUp asks a set for some elements by their keys. The kernel replies once per key, in order, and stops
+// with ENOENT at the first missing key.
+func (c *conn) lookUp(b *batch, set string, elements []element) (result lookUpResult, err error) {
 	var keys attributes
 	for i := range elements {
 		keys.element(&element{key: elements[i].key})
 	}
 	b.elements(unix.NFT_MSG_GETSETELEM, 0, "look up elements of", set, keys)
-	all = true
 	err = c.control(func(fd int) error {
 		if _, err := unix.Write(fd, b.attributes); err != nil {
 			return err
@@ -111,10 +123,12 @@ func (c *conn) hasElements(b *batch, set string, elements []element) (all bool, 
 			}
 			body := c.replies[unix.SizeofNlMsghdr+4 : max(n, unix.SizeofNlMsghdr+4)]
 			if binary.NativeEndian.Uint16(c.replies[4:]) != unix.NLMSG_ERROR {
-				all = all && elements[i].matches(nfnetlink.Find(body, unix.NFTA_SET_ELEM_LIST_ELEMENTS, unix.NFTA_LIST_ELEM, unix.NFTA_SET_ELEM_DATA))
+				if !elements[i].matches(nfnetlink.Find(body, unix.NFTA_SET_ELEM_LIST_ELEMENTS, unix.NFTA_LIST_ELEM, unix.NFTA_SET_ELEM_DATA)) {
+					result = someDiffer
+				}
 				continue
 			}
-			all = false
+			result = someMissing
 			if errno := unix.Errno(-int32(binary.NativeEndian.Uint32(c.replies[unix.SizeofNlMsghdr:]))); errno != unix.ENOENT {
 				return errno
 			}
@@ -122,7 +136,7 @@ func (c *conn) hasElements(b *batch, set string, elements []element) (all bool, 
 		}
 		return nil
 	})
-	return all, err
+	return result, err
 }
 
 func (c *conn) discardReplies(fd int) { _, _ = c.readReplies(fd, &batch{}) }

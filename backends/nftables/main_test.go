@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
+	"github.com/kubeproxy/kube-proxy/backends/internal/nftmonitor"
 	"github.com/kubeproxy/kube-proxy/shared/backend"
 	"github.com/kubeproxy/kube-proxy/shared/model"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
@@ -56,7 +57,7 @@ func newHost(t *testing.T) *testbed.Host {
 func (s setup) start(t *testing.T, host *testbed.Host, o plan.Options) *node {
 	n := &node{t: t, host: host, planner: plan.NewPlanner(s.family, o)}
 	must(t, host.Do(func() (err error) {
-		n.table, err = open(s.family, 1<<14)
+		n.table, err = open(s.family, 1<<14, new(nftmonitor.Monitor))
 		return err
 	}))
 	t.Cleanup(func() { must(t, n.table.Close()) })

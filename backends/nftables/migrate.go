@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
@@ -85,16 +84,13 @@ func (t *table) copyEntries(sources inventory, into string, convert converter) e
 
 // readEntries dumps a set. Each element's timeout is the time that it has left.
 func (t *table) readEntries(set string) (all []element, _ error) {
-	replies, err := t.conn.query(t.family, unix.NFT_MSG_GETSETELEM, netlink.Dump, nfnetlink.Text(unix.NFTA_SET_ELEM_LIST_SET, set))
-	for _, reply := range replies {
-		for _, el := range nfnetlink.All(nfnetlink.Find(reply, unix.NFTA_SET_ELEM_LIST_ELEMENTS)) {
-			all = append(all, element{
-				key:     tupleOf(nfnetlink.Find(el, unix.NFTA_SET_ELEM_KEY, unix.NFTA_DATA_VALUE)),
-				value:   tupleOf(nfnetlink.Find(el, unix.NFTA_SET_ELEM_DATA, unix.NFTA_DATA_VALUE)),
-				timeout: time.Duration(nfnetlink.Uint(el, unix.NFTA_SET_ELEM_EXPIRATION)) * time.Millisecond,
-			})
-		}
-	}
+	err := t.conn.dumpSet(t.family, set, func(el []byte) {
+		all = append(all, element{
+			key:     keyOf(el),
+			value:   tupleOf(nfnetlink.Find(el, unix.NFTA_SET_ELEM_DATA, unix.NFTA_DATA_VALUE)),
+			timeout: time.Duration(nfnetlink.Uint(el, unix.NFTA_SET_ELEM_EXPIRATION)) * time.Millisecond,
+		})
+	})
 	return all, err
 }
 

@@ -5,6 +5,7 @@ package nftables
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -30,7 +31,10 @@ func (t *table) rebuild(p *plan.Plan) error {
 	t.recordLocalnetOrigin(old, len(p.Network.NodePorts.Loopback) > 0)
 	// switchOver fails if an existing object has the name of a base chain or an affinity set but another
 	// definition. The table is then recreated.
-	if err = t.switchOver(p, old); err != nil && !isOutOfMemory(err) && len(old) > 0 && t.recreate(p) == nil {
+	if err = t.switchOver(p, old); err != nil && !isOutOfMemory(err) && len(old) > 0 {
+		if recreateErr := t.recreate(p); recreateErr != nil {
+			return fmt.Errorf("%w; making the table anew failed too: %w", err, recreateErr)
+		}
 		klog.ErrorS(err, "The table could not be reused and was made anew; clients have lost their affinity", "family", t.family)
 		err = nil
 	}

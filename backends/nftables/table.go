@@ -16,17 +16,18 @@ const tableName = "kube-proxy"
 
 // table is the backend of one family.
 type table struct {
-	conn *conn
+	conn   *conn
+	dumper *conn // for the audit, which dumps sets beside Sync
 	ruleBuilder
 
 	programmed *contents
 	handle     uint64 // the kernel's number for the table, which a new one does not share
 
-	chainHashes               map[string]uint64 // of each chain, as the kernel listed it once it was written
-	hooksCheckedAt, auditedAt uint32            // the count of other programs' commits at the last check that found nothing
+	chainHashes map[string]uint64 // of each chain, as the kernel listed it once it was written
+	*journal
 }
 
-func (t *table) Close() error { return t.conn.close() }
+func (t *table) Close() error { return errors.Join(t.unsubscribe(), t.conn.close(), t.dumper.close()) }
 
 func (t *table) Sync(_ context.Context, u backend.Update) (time.Duration, error) {
 	err := t.sync(u)
@@ -56,14 +57,10 @@ func (t *table) sync(u backend.Update) error {
 	return t.recordChainHashes(tx)
 }
 
-// fullSync rebuilds the table. That undoes whatever other programs have done to it, so their commits so
-// far need no audit.
+// fullSync rebuilds the table. That undoes whatever other programs have done to it, so what they have
+// touched so far needs no check.
 func (t *table) fullSync(p *plan.Plan) error {
-	others, err := t.conn.foreignCommits()
-	if err != nil {
-		return err
-	}
-	t.hooksCheckedAt, t.auditedAt = others, others
+	t.forget()
 	if err := t.rebuild(p); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package winkernel
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -16,7 +17,10 @@ func (b *familyBackend) Diff(_ context.Context, scope backend.Scope) (difference
 	if scope.Extent == backend.OneService {
 		return b.diffService(scope.Service)
 	}
-	// Drift is taken after each step. Otherwise a Diff of Hooks would have the first of it repaired
+	if scope.Extent == backend.Hooks { // no one object of HNS stands for all
+		return nil, nil
+	}
+	// Drift is taken after each step. Otherwise a Diff of Touched would have the first of it repaired
 	// while the audit goes on, and the rest would count as another repair.
 	lock := func(step func(*plan.Plan) error) error {
 		return scope.Lock(func(p *plan.Plan) error {
@@ -60,3 +64,9 @@ func (b *familyBackend) recordLostEndpoint(e *endpoint) {
 		b.drift = append(b.drift, fmt.Sprintf("the remote endpoint for %s has been deleted", e.Addrs[0]))
 	}
 }
+
+// Alerts returns nil, since HNS announces nothing.
+func (*familyBackend) Alerts() <-chan struct{} { return nil }
+
+// Repair leaves the work to a full sync, which writes only what differs.
+func (*familyBackend) Repair(context.Context, *plan.Plan) error { return errors.ErrUnsupported }

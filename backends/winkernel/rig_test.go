@@ -181,7 +181,7 @@ func (r *rig) sync(states []model.ServiceState) {
 			s.due = time.Time{}
 		}
 	}
-	if replan || r.compare(backend.Hooks) {
+	if replan || r.compare(backend.Touched) {
 		r.sync(nil)
 	}
 }

@@ -43,10 +43,17 @@ type Backend interface {
 	// kernel's state counts as unknown, and the next update is Full. It comes after
 	// again, if that is set, and otherwise after a pause that grows.
 	Sync(ctx context.Context, u Update) (again time.Duration, err error)
-	// Diff compares the kernel with what the last Sync wrote, which has succeeded. It
-	// returns a plain line for each difference, or for the first few, and writes
-	// nothing. The loop repairs differences with a Full update.
+	// Alerts receives a value when another program may have touched the rules. It is nil
+	// if the kernel does not tell, and the loop then checks twice a second.
+	Alerts() <-chan struct{}
+	// Diff compares the kernel with what the last Sync wrote, which has succeeded unless
+	// the extent is Hooks. It returns a plain line for each difference, or for the first
+	// few, and writes nothing.
 	Diff(context.Context, Scope) ([]string, error)
+	// Repair undoes what a Diff of Hooks or Touched has found, and writes nothing else. The
+	// plan is that of the last Sync. After an error the next update is Full, and comes at
+	// once. errors.ErrUnsupported asks for that without anything having failed.
+	Repair(context.Context, *plan.Plan) error
 	// Check looks for what else on the host is in the way of s, or of any Service if
 	// s is nil. It needs no earlier Sync, and changes nothing.
 	Check(ctx context.Context, s *plan.Service) []Finding

@@ -19,9 +19,12 @@ type Scope struct {
 type Extent uint8
 
 const (
-	// Hooks is the little that shows whether all rules have gone. It is compared twice
-	// a second, so it must cost next to nothing at any size.
+	// Hooks is the little that shows whether packets miss all rules. While it differs,
+	// load balancers are told to avoid the node.
 	Hooks Extent = iota
+	// Touched is what other programs are known to have written to since it last matched.
+	// It is compared after Hooks, and both must cost next to nothing if there is no such thing.
+	Touched
 	// OneService is all that the packets of one Service meet.
 	OneService
 	// Everything is the audit of each sync period. It runs beside Sync, so it touches

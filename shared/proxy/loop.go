@@ -83,13 +83,14 @@ func (l *loop) run(ctx context.Context) (err error) {
 	l.prepareHandover()
 	for _, s := range l.syncers {
 		l.background.Go(func() { l.keepAuditing(ctx, s) })
+		l.background.Go(func() { l.keepChecking(ctx, s) })
 	}
-	for quickChecks := time.Tick(quickCheckPeriod); ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		started := time.Now()
 		if l.mu.do(ctx, func() { err = l.syncAll(ctx) }); err != nil {
 			return err
 		}
-		l.awaitWork(ctx, started.Add(l.config.MinSyncPeriod), quickChecks)
+		l.awaitWork(ctx, started.Add(l.config.MinSyncPeriod))
 	}
 	return nil
 }
@@ -128,7 +129,7 @@ func (l *loop) checkHost(node model.Node) error {
 
 // awaitWork returns when there is cause to sync, or ctx has ended. Only a repair
 // or an ejection can make it return before notBefore.
-func (l *loop) awaitWork(ctx context.Context, notBefore time.Time, quickChecks <-chan time.Time) {
+func (l *loop) awaitWork(ctx context.Context, notBefore time.Time) {
 	for wanted := false; ; {
 		var next time.Time
 		var listenersDue <-chan time.Time
@@ -151,8 +152,6 @@ func (l *loop) awaitWork(ctx context.Context, notBefore time.Time, quickChecks <
 			if wanted = true; l.ejections.syncs.Allow() {
 				return
 			}
-		case <-quickChecks:
-			l.mu.do(ctx, func() { l.quickCheck(ctx) })
 		case <-listenersDue:
 			l.mu.do(ctx, func() { wanted = l.listeners.poll() || wanted })
 		}

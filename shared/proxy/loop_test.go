@@ -41,6 +41,10 @@ func (r *recorder) Close() error { return nil }
 
 func (r *recorder) Diff(context.Context, backend.Scope) ([]string, error) { return nil, nil }
 
+func (r *recorder) Alerts() <-chan struct{} { return nil }
+
+func (r *recorder) Repair(context.Context, *plan.Plan) error { return errors.ErrUnsupported }
+
 func (r *recorder) Capabilities() plan.Capabilities {
 	r.mu.Lock()
 	defer r.mu.Unlock()

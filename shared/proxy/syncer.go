@@ -38,8 +38,8 @@ type syncer struct {
 	backlog  *backlog      // nil unless the last write failed
 	dropping dropCount
 
-	damage     damage
-	fullWrites int
+	damage   damage
+	rewrites int // counts full writes and repairs
 
 	lastError   error // of the last write or comparison that failed, however long ago
 	lastErrorAt time.Time
@@ -74,6 +74,7 @@ func (s *syncer) close() {
 // sync plans some changes of the cluster and writes the result. It returns the Services
 // whose plan has changed, and the backend's error, for which it has arranged a retry.
 func (s *syncer) sync(ctx context.Context, c model.Changes, triggers []source.Trigger) ([]plan.ServiceChange, error) {
+	s.repairInPlace(ctx)
 	s.planner.SetCapabilities(s.backend.Capabilities())
 	c.Ejections = s.monitor.Ejections()
 	u := backend.Update{Changes: s.planner.Apply(c), Plan: s.planner.Plan()}
@@ -87,14 +88,14 @@ func (s *syncer) sync(ctx context.Context, c model.Changes, triggers []source.Tr
 		}
 		u.Changes, triggers = s.backlog.all()
 	}
-	u.Full = s.network == nil || s.backlog != nil || (s.awaitsRepair() && !time.Now().Before(s.damage.repairAt))
+	u.Full = s.network == nil || s.backlog != nil || (s.repairIsDue() && s.damage.needsFull)
 	if u.Full || isDue || len(planned) > 0 || u.Plan.Network != s.network {
 		if again, err := s.write(ctx, u); err != nil {
 			if ctx.Err() != nil { // a write that was cut short by the exit is no failure
 				s.backlog = cmp.Or(s.backlog, newBacklog()) // yet it leaves the kernel's state unknown
 				return planned, nil
 			}
-			s.fail(err, again, planned, triggers)
+			s.fail(ctx, err, again, planned, triggers)
 			return planned, err
 		}
 		s.observe(u.Changes.Services, triggers)
@@ -121,7 +122,7 @@ func (s *syncer) write(ctx context.Context, u backend.Update) (again time.Durati
 	s.flows.Follow(u.Plan, u.Changes.Frontends)
 	s.monitor.Follow(u.Changes.Frontends)
 	if u.Full {
-		s.finishFullWrite(u.Plan)
+		s.finishFullWrite(u.Plan, time.Since(started))
 	}
 	s.network, s.backlog, s.due = u.Plan.Network, nil, time.Time{}
 	if again > 0 {
@@ -130,19 +131,19 @@ func (s *syncer) write(ctx context.Context, u backend.Update) (again time.Durati
 	return again, nil
 }
 
-func (s *syncer) finishFullWrite(p *plan.Plan) {
-	s.fullWrites++
+func (s *syncer) finishFullWrite(p *plan.Plan, took time.Duration) {
+	s.rewrites++
 	klog.InfoS("Wrote all rules", "family", s.family)
 	if s.backlog != nil || s.damage.found != nil { // flows may have begun while rules were missing
 		s.flows.Recheck(p)
 	}
 	if s.damage.found != nil {
-		s.finishRepair()
+		s.finishRepair(took)
 	}
 }
 
 // fail keeps what has not been written, and sets the time of the retry.
-func (s *syncer) fail(err error, again time.Duration, planned []plan.ServiceChange, triggers []source.Trigger) {
+func (s *syncer) fail(ctx context.Context, err error, again time.Duration, planned []plan.ServiceChange, triggers []source.Trigger) {
 	now := time.Now()
 	s.lastError, s.lastErrorAt = err, now
 	metrics.SyncFailures.WithLabelValues(s.family.String()).Inc()
@@ -151,9 +152,9 @@ func (s *syncer) fail(err error, again time.Duration, planned []plan.ServiceChan
 		s.backlog.add(planned, triggers)
 	}
 	if again == 0 {
-		pause := s.backlog.pauses.next()
-		s.due = now.Add(pause)
-		klog.ErrorS(err, "The kernel does not hold the wanted rules; all will be written again", "family", s.family, "in", pause)
+		s.quickCheck(ctx) // the write may have failed because all rules have gone
+		s.due = s.damage.retryTime(s.backlog.pauses.next())
+		klog.ErrorS(err, "The kernel does not hold the wanted rules; all will be written again", "family", s.family, "in", s.due.Sub(now).Round(time.Millisecond))
 		return
 	}
 	s.waiting, s.due = true, now.Add(again)

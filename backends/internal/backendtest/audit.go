@@ -46,6 +46,12 @@ func (e Examiner) QuickCheck() string {
 	return e.diff(backend.Scope{Extent: backend.Hooks})
 }
 
+// Touched compares what other programs have written to.
+func (e Examiner) Touched() string {
+	e.T.Helper()
+	return e.diff(backend.Scope{Extent: backend.Touched})
+}
+
 // Audit compares everything, with no Sync beside it.
 func (e Examiner) Audit() string {
 	e.T.Helper()
@@ -72,10 +78,10 @@ func (e Examiner) Inspect(names ...string) string {
 	return strings.Join(slices.DeleteFunc(all, func(found string) bool { return found == "" }), "\n")
 }
 
-// FindsNothing fails the test if QuickCheck, Audit or Inspect finds a difference.
+// FindsNothing fails the test if any comparison finds a difference.
 func (e Examiner) FindsNothing(names ...string) {
 	e.T.Helper()
-	if found := e.QuickCheck() + e.Audit() + e.Inspect(names...); found != "" {
+	if found := e.QuickCheck() + e.Touched() + e.Audit() + e.Inspect(names...); found != "" {
 		e.T.Fatalf("on a healthy node it found:\n%s", found)
 	}
 }

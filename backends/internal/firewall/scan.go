@@ -7,9 +7,12 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/config"
@@ -57,44 +60,62 @@ func legacyChains(family model.Family) (found []chain, _ error) {
 // iptablesNFTChains returns INPUT and FORWARD of iptables-nft, if they exist.
 func iptablesNFTChains(conn nfnetlink.Conn, family model.Family) (found []chain, _ error) {
 	for _, hook := range hooks {
-		replies, err := conn.Execute(nfnetlink.Request(nftables|unix.NFT_MSG_GETCHAIN, 0, nfnetlink.Protocol(family),
-			nfnetlink.Text(unix.NFTA_CHAIN_TABLE, "filter"), nfnetlink.Text(unix.NFTA_CHAIN_NAME, builtInChains[hook])))
-		if errors.Is(err, unix.ENOENT) {
-			continue
-		}
-		if err != nil || len(replies) == 0 {
-			return nil, err
-		}
-		c, err := readChain(conn, replies[0])
+		c, exists, err := readChainByID(conn, chainID{nfnetlink.Protocol(family), "filter", builtInChains[hook]})
 		if err != nil {
 			return nil, err
 		}
-		c.variant = config.IPTablesNFT
-		found = append(found, c)
+		if c.variant = config.IPTablesNFT; exists {
+			found = append(found, c)
+		}
 	}
 	return found, nil
 }
 
-// nativeChains returns the base chains of all other programs that use nftables. The
+// nativeChainIDs names the base chains of all other programs that use nftables. The
 // kernel cannot list those alone, so the time grows with the number of all chains.
-func nativeChains(conn nfnetlink.Conn, family model.Family) (found []chain, _ error) {
+func nativeChainIDs(conn nfnetlink.Conn, family model.Family) (sets.Set[chainID], error) {
+	ids := sets.New[chainID]()
 	for _, protocol := range []byte{unix.NFPROTO_INET, nfnetlink.Protocol(family)} {
 		replies, err := conn.Execute(nfnetlink.Request(nftables|unix.NFT_MSG_GETCHAIN, netlink.Dump, protocol))
 		if err != nil {
 			return nil, err
 		}
 		for _, reply := range replies {
-			if !isNative(nfnetlink.Body(reply), protocol) {
-				continue
+			if isNative(nfnetlink.Body(reply), protocol) {
+				ids.Insert(chainIDOf(protocol, nfnetlink.Body(reply)))
 			}
-			c, err := readChain(conn, reply)
-			if err != nil {
-				return nil, err
-			}
-			found = append(found, c)
 		}
 	}
+	return ids, nil
+}
+
+// nativeChains reads some base chains, and removes from ids those that have gone.
+func nativeChains(conn nfnetlink.Conn, ids sets.Set[chainID]) (found []chain, _ error) {
+	for id := range ids {
+		switch c, exists, err := readChainByID(conn, id); {
+		case err != nil:
+			return nil, err
+		case exists && builtInChains[c.hook] != "":
+			found = append(found, c)
+		default:
+			delete(ids, id)
+		}
+	}
+	slices.SortFunc(found, func(a, b chain) int { return strings.Compare(a.String(), b.String()) })
 	return found, nil
+}
+
+func readChainByID(conn nfnetlink.Conn, id chainID) (_ chain, exists bool, _ error) {
+	replies, err := conn.Execute(nfnetlink.Request(nftables|unix.NFT_MSG_GETCHAIN, 0, id.protocol,
+		nfnetlink.Text(unix.NFTA_CHAIN_TABLE, id.table), nfnetlink.Text(unix.NFTA_CHAIN_NAME, id.name)))
+	if errors.Is(err, unix.ENOENT) {
+		return chain{}, false, nil
+	}
+	if err != nil || len(replies) == 0 {
+		return chain{}, false, err
+	}
+	c, err := readChain(conn, replies[0])
+	return c, true, err
 }
 
 func isNative(body []byte, protocol byte) bool {

@@ -14,11 +14,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	"github.com/kubeproxy/kube-proxy/backends/internal/nftmonitor"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/backend"
 	"github.com/kubeproxy/kube-proxy/shared/config"
@@ -30,6 +30,9 @@ import (
 const (
 	// pollPeriod is how soon a change of the firewall is noticed on a usual host.
 	pollPeriod = time.Second
+	// idlePollPeriod is for a host whose firewall is all in nftables, where the kernel announces each
+	// change. The poll then only looks whether iptables-legacy has come into use.
+	idlePollPeriod = 10 * time.Second
 	// pauseFactor is the ratio of the pause between polls to the time that a poll took. It keeps the
 	// polling of a large ruleset to a small share of a CPU.
 	pauseFactor = 200
@@ -56,15 +59,19 @@ type Options struct {
 // Watcher follows the host's firewall for the backend of one family.
 type Watcher struct {
 	Options
-	conn nfnetlink.Conn
-	stop func() // nil until the first Follow
+	conn         nfnetlink.Conn
+	subscription *nftmonitor.Subscription
+	events       events
+	stop         func() // nil until the first Follow
 
-	inputsMu sync.Mutex // separate from mu, so that a slow poll delays no change on a host that needs no accept rules
-	inputs   ruleInputs
-	keeping  atomic.Bool // some variant needs accept rules
+	inputsMu       sync.Mutex // separate from mu, so that a slow poll delays no change on a host that needs no accept rules
+	inputs         ruleInputs
+	newHealthPorts chan struct{} // the advice depends on them
+	keeping        atomic.Bool   // some variant needs accept rules
 
 	mu         sync.Mutex // guards the rest, and the accept rules in the kernel
-	generation uint32     // of nftables, when nft and native were read
+	nativeIDs  sets.Set[chainID]
+	usesLegacy bool // the last reading found chains of iptables-legacy
 	nft        []chain
 	native     []chain
 	installed  map[xt.Variant]installedRules
@@ -78,11 +85,18 @@ type installedRules struct {
 	err     error
 }
 
-// NewWatcher opens a netfilter socket. Polling starts at the first Follow.
-func NewWatcher(o Options) (*Watcher, error) {
-	conn, err := nfnetlink.Dial()
-	return &Watcher{Options: o, conn: conn, installed: map[xt.Variant]installedRules{},
-		inputs: ruleInputs{hairpins: sets.New[netip.Addr](), healthPorts: sets.New[uint16]()}}, err
+// NewWatcher opens a netfilter socket, and subscribes to the monitor. Polling starts at the first Follow.
+func NewWatcher(monitor *nftmonitor.Monitor, o Options) (w *Watcher, err error) {
+	w = &Watcher{Options: o, installed: map[xt.Variant]installedRules{}, newHealthPorts: make(chan struct{}, 1),
+		events: events{protocol: nfnetlink.Protocol(o.Family), changed: true, missed: true},
+		inputs: ruleInputs{hairpins: sets.New[netip.Addr](), healthPorts: sets.New[uint16]()}}
+	if w.conn, err = nfnetlink.Dial(); err != nil {
+		return nil, err
+	}
+	if w.subscription, err = monitor.Subscribe(&w.events); err != nil {
+		return nil, errors.Join(err, w.conn.Close())
+	}
+	return w, nil
 }
 
 // Close stops polling, and leaves the accept rules in place.
@@ -90,7 +104,7 @@ func (w *Watcher) Close() error {
 	if w.stop != nil {
 		w.stop()
 	}
-	return w.conn.Close()
+	return errors.Join(w.subscription.Close(), w.conn.Close())
 }
 
 // Follow brings the accept rules up to date with an update that the backend has written. A failure is only
@@ -102,6 +116,12 @@ func (w *Watcher) Follow(ctx context.Context, u backend.Update) {
 			w.syncAcceptRules(ctx, found)
 		}
 		w.mu.Unlock()
+	}
+	if u.Full || slices.ContainsFunc(u.Changes.Added, func(a plan.SharedAddr) bool { return a.Use == plan.HealthPort }) {
+		select {
+		case w.newHealthPorts <- struct{}{}:
+		default:
+		}
 	}
 	if w.stop == nil {
 		w.startPolling(ctx)
@@ -127,20 +147,37 @@ func (w *Watcher) startPolling(ctx context.Context) {
 	var polling sync.WaitGroup
 	w.stop = func() { cancel(); polling.Wait() }
 	polling.Go(func() {
-		for pause := pollPeriod; ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(time.Until(time.Now().Add(pause).Round(pollPeriod))): // so that both families share one wake-up
-			}
-			pause = max(pollPeriod, pauseFactor*w.poll(ctx))
+		for pause, isIdle := pollPeriod, false; w.awaitPoll(ctx, pause, isIdle); {
+			var took time.Duration
+			took, isIdle = w.poll(ctx)
+			pause = max(pollPeriod, pauseFactor*took)
 		}
 	})
 }
 
+// awaitPoll waits for the pause. If isIdle, it waits for idlePollPeriod instead, unless nftables or the
+// health-check ports change. It returns false once ctx has ended.
+func (w *Watcher) awaitPoll(ctx context.Context, pause time.Duration, isIdle bool) bool {
+	earliest := time.Now().Add(pause).Round(pollPeriod) // so that both families share one wake-up
+	if isIdle {
+		select {
+		case <-ctx.Done():
+		case <-w.subscription.Alerts():
+		case <-w.newHealthPorts:
+		case <-time.After(time.Until(time.Now().Truncate(idlePollPeriod).Add(idlePollPeriod))):
+		}
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(time.Until(earliest)):
+		return true
+	}
+}
+
 // poll reads the firewall, updates the accept rules and logs new warnings. It returns how long the reading
-// took, capped so that polls are at most rewritePeriod apart.
-func (w *Watcher) poll(ctx context.Context) time.Duration {
+// took, capped so that polls are at most rewritePeriod apart, and whether the next poll can wait for an alert.
+func (w *Watcher) poll(ctx context.Context) (_ time.Duration, isIdle bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	started := time.Now()
@@ -148,7 +185,7 @@ func (w *Watcher) poll(ctx context.Context) time.Duration {
 	took := time.Since(started)
 	if err != nil { // a table that is being replaced cannot be read
 		klog.V(2).InfoS("Cannot read the host's firewall", "family", w.Family, "reason", err)
-		return took
+		return took, false
 	}
 	if w.OwnVariant == "" {
 		w.syncAcceptRules(ctx, found)
@@ -165,7 +202,7 @@ func (w *Watcher) poll(ctx context.Context) time.Duration {
 		}
 	}
 	w.logged = lines
-	return min(took, rewritePeriod/pauseFactor)
+	return min(took, rewritePeriod/pauseFactor), !w.usesLegacy
 }
 
 // readIPTables returns the built-in chains of both variants.
@@ -175,26 +212,16 @@ func (w *Watcher) readIPTables() ([]chain, error) {
 	return append(nft, legacy...), cmp.Or(nftErr, legacyErr)
 }
 
-// readAll returns the input and forward base chains of iptables and nftables. It rereads nftables only if
-// the ruleset's generation has changed.
+// readAll returns the input and forward base chains of iptables and nftables.
 func (w *Watcher) readAll() ([]chain, error) {
-	generation, err := w.conn.Generation()
-	switch {
-	case errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EOPNOTSUPP): // the kernel has no nftables
-	case err != nil:
+	if err := w.readNFTables(); err != nil {
 		return nil, err
-	case generation != w.generation:
-		nft, nftErr := iptablesNFTChains(w.conn, w.Family)
-		native, nativeErr := nativeChains(w.conn, w.Family)
-		if err := cmp.Or(nftErr, nativeErr); err != nil {
-			return nil, err
-		}
-		w.generation, w.nft, w.native = generation, nft, native
 	}
 	if w.OwnVariant == config.IPTablesLegacy && w.FrontendsSet == "" { // it needs no advice, and its table may be large
 		return slices.Concat(w.nft, w.native), nil
 	}
 	legacy, err := legacyChains(w.Family)
+	w.usesLegacy = len(legacy) > 0
 	return slices.Concat(w.nft, legacy, w.native), err
 }
 

@@ -28,17 +28,61 @@ type Written struct {
 	Rebuild func() []*Table
 }
 
-// Audit compares tables with the kernel. It skips a table that has not changed since it
-// last matched. It calls written under the lock.
-func (t *Tools) Audit(ctx context.Context, lock backend.Lock, written func(*plan.Plan) Written) ([]string, error) {
-	var tableAudits []*tableAudit
-	var generation uint64
-	err := lock(func(p *plan.Plan) (err error) {
-		tableAudits = t.tableAudits(lock, written(p), func(table *Table) map[string]summary { return maps.Clone(table.summaries) })
-		if t.Variant == config.IPTablesNFT {
-			generation, err = t.generation()
+// drafts returns Rebuild, made to run at most once.
+func (w Written) drafts() func() []*Table {
+	if w.Rebuild == nil {
+		return func() []*Table { return nil }
+	}
+	return sync.OnceValue(w.Rebuild)
+}
+
+// Audit compares tables with the kernel, except for what is known to be unchanged. It calls written under
+// the lock.
+func (t *Tools) Audit(ctx context.Context, lock backend.Lock, written func(*plan.Plan) Written, tables func() []*Table) ([]string, error) {
+	if t.Variant == config.IPTablesLegacy {
+		return t.auditLegacy(ctx, lock, written)
+	}
+	var all []*Table
+	if err := lock(func(*plan.Plan) error { all = tables(); return nil }); err != nil {
+		return nil, err
+	}
+	differences, err := t.CheckTouched(ctx, lock, written, all...)
+	for i := 0; i < len(all) && len(differences) == 0 && err == nil; i++ {
+		differences, err = t.auditNFT(ctx, lock, written, all[i])
+	}
+	return differences, err
+}
+
+// auditNFT lists a whole table if notifications were lost, and its built-in chains if those have changed.
+func (t *Tools) auditNFT(ctx context.Context, lock backend.Lock, written func(*plan.Plan) Written, table *Table) (differences []string, err error) {
+	var s *tableAudit
+	var was touches
+	err = lock(func(p *plan.Plan) error {
+		t.withTouches(table, func(r *touches) { was, r.unaudited, r.reordered = *r, false, false })
+		if !was.unaudited && !was.reordered {
+			return nil
 		}
-		return err
+		if s = t.auditOf(p, written(p), table, builtInChains); was.unaudited {
+			s.want, s.hooks = maps.Clone(table.summaries), table.hooks
+		}
+		s.lock = lock
+		return nil
+	})
+	if s == nil {
+		return nil, err
+	}
+	if differences, err = s.run(ctx); len(differences) > 0 || err != nil {
+		t.withTouches(table, func(r *touches) { r.unaudited, r.reordered = r.unaudited || was.unaudited, true })
+	}
+	return differences, err
+}
+
+// auditLegacy lists each table that has changed since it last matched, in our record or in the kernel.
+func (t *Tools) auditLegacy(ctx context.Context, lock backend.Lock, written func(*plan.Plan) Written) ([]string, error) {
+	var tableAudits []*tableAudit
+	err := lock(func(p *plan.Plan) error {
+		tableAudits = t.tableAudits(lock, written(p), func(table *Table) map[string]summary { return maps.Clone(table.summaries) })
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -47,10 +91,7 @@ func (t *Tools) Audit(ctx context.Context, lock backend.Lock, written func(*plan
 		t.audited = map[string]checkpoint{}
 	}
 	for _, s := range tableAudits {
-		now := checkpoint{s.reads, s.edits, generation}
-		if t.Variant == config.IPTablesLegacy {
-			now.kernel = t.legacyFingerprint(s.table.Name())
-		}
+		now := checkpoint{s.reads, s.edits, t.legacyFingerprint(s.table.Name())}
 		if now.kernel != 0 && now == t.audited[s.table.Name()] {
 			continue
 		}
@@ -75,13 +116,7 @@ func (t *Tools) AuditChains(ctx context.Context, lock backend.Lock, written func
 		return nil, err
 	}
 	for _, s := range t.tableAudits(lock, w, func(table *Table) map[string]summary {
-		some := map[string]summary{}
-		for _, name := range slices.AppendSeq(more[table], maps.Keys(table.common)) {
-			if sum, exists := table.summaries[name]; exists {
-				some[name] = sum
-			}
-		}
-		return some
+		return table.summariesOf(slices.AppendSeq(more[table], maps.Keys(table.common)))
 	}) {
 		found, err := s.run(ctx)
 		if differences = append(differences, found...); err != nil {
@@ -103,15 +138,14 @@ type tableAudit struct {
 	common map[string]Rules
 	hooks  []Hook
 	drafts func() []*Table
+
+	missing []Hook // as found by run
 }
 
 func (t *Tools) tableAudits(lock backend.Lock, w Written, want func(*Table) map[string]summary) (all []*tableAudit) {
-	drafts := func() []*Table { return nil }
-	if w.Rebuild != nil {
-		drafts = sync.OnceValue(w.Rebuild)
-	}
+	drafts := w.drafts()
 	for _, table := range w.Tables {
-		all = append(all, &tableAudit{t, lock, table, t.reads, table.edits, want(table), maps.Clone(table.common), table.hooks, drafts})
+		all = append(all, &tableAudit{t, lock, table, t.reads, table.edits, want(table), maps.Clone(table.common), table.hooks, drafts, nil})
 	}
 	return all
 }
@@ -174,6 +208,7 @@ func (s *tableAudit) forgetRewritten(mismatched map[string]listedChain) error {
 }
 
 func (s *tableAudit) diffHooks(ctx context.Context, chain string, l listedChain) (differences []string, _ error) {
+	s.tools.ahead.record(s.tools.Family, s.table, chain, l.rules())
 	for _, hook := range s.hooks {
 		if hook.Chain != chain || len(hook.copiesIn(map[string]Rules{chain: l.rules()})) > 0 {
 			continue
@@ -185,18 +220,17 @@ func (s *tableAudit) diffHooks(ctx context.Context, chain string, l listedChain)
 				continue
 			}
 		}
-		differences = append(differences, hook.describeMissing(s.table.Name()))
+		differences, s.missing = append(differences, hook.describeMissing(s.table.Name())), append(s.missing, hook)
 	}
 	return differences, nil
 }
 
 func (s *tableAudit) diffChain(ctx context.Context, name string, l listedChain) ([]string, error) {
-	about := fmt.Sprintf("the %s chain %s ", s.table.Name(), name)
 	switch want := s.want[name].count; {
 	case l.missing:
-		return []string{about + "has been deleted"}, nil
+		return []string{describeChain(s.table, name, "has been deleted")}, nil
 	case l.rules().Count() != want:
-		return []string{about + fmt.Sprintf("has %d rules instead of %d", l.rules().Count(), want)}, nil
+		return []string{describeCount(s.table, name, l.rules().Count(), want)}, nil
 	}
 	// Some releases of iptables list a rule in another spelling, so ask iptables to check the rule.
 	got, wanted := slices.Collect(strings.Lines(string(l.rules()))), s.text(name)
@@ -206,7 +240,15 @@ func (s *tableAudit) diffChain(ctx context.Context, name string, l listedChain) 
 			return nil, err
 		}
 	}
-	return []string{about + "has been altered"}, nil
+	return []string{describeChain(s.table, name, "has been altered")}, nil
+}
+
+func describeChain(table *Table, name, damage string) string {
+	return fmt.Sprintf("the %s chain %s %s", table.Name(), name, damage)
+}
+
+func describeCount(table *Table, name string, got, want int) string {
+	return describeChain(table, name, fmt.Sprintf("has %d rules instead of %d", got, want))
 }
 
 // endpointsIn returns the DNAT destinations of rules. The -C of ip6tables 1.8.9 does not compare those.

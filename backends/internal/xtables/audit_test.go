@@ -22,13 +22,13 @@ func TestHookCheckIsNotFooledByOneListingThatSkipsARule(t *testing.T) {
 			if requests[0].Header.Type == nftables|unix.NFT_MSG_GETRULE && left > 0 {
 				target, left = "CNI", left-1
 			}
-			answer := nfnetlink.Request(0, 0, 0, nfnetlink.Number(unix.NFTA_GEN_ID, 1), nfnetlink.Text(unix.NFTA_RULE_EXPRESSIONS, target))
+			answer := nfnetlink.Request(0, 0, 0, nfnetlink.Text(unix.NFTA_RULE_EXPRESSIONS, target))
 			answer.Header = requests[0].Header
 			return []netlink.Message{answer}, nil
 		})
 		tools, nat := &Tools{Variant: config.IPTablesNFT, conn: &nfnetlink.Conn{Conn: conn}}, Draft("nat")
 		nat.hooks = []Hook{{"OUTPUT", Always.Jump("KUBE-SERVICES")}}
-		if found, err := tools.CheckHooks(nat); len(found) != want || err != nil {
+		if found, err := tools.confirmMissingHooks(nat); len(found) != want || err != nil {
 			t.Errorf("with %d listings that lack the hook, got %q and %v", skips, found, err)
 		}
 	}

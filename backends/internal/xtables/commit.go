@@ -28,12 +28,30 @@ func (t *Tools) Commit(ctx context.Context, tables ...*Table) error {
 		table.appendRemovals(removals)
 		table.committed()
 	}
+	if t.Variant == config.IPTablesLegacy && len(writes.transactions) > 0 {
+		return t.ownLegacyWrite(tables, func() error { return t.apply(ctx, writes) })
+	}
 	// With iptables-nft, a packet that is traversing the old rules would find a deleted chain empty and
 	// leave untranslated. So a second process deletes the chains, by which time the packet has passed.
-	if err := t.apply(ctx, writes); err != nil || removals == writes {
+	if err := t.write(ctx, writes); err != nil {
 		return err
 	}
-	return t.apply(ctx, removals)
+	return t.write(ctx, removals)
+}
+
+// largeWrite is the number of lines from which a write is worth making without notifications.
+const largeWrite = 2000
+
+// write is apply for iptables-nft, where each transaction is one commit.
+func (t *Tools) write(ctx context.Context, s *script) (err error) {
+	if t.subscription == nil || s.lines() < largeWrite {
+		return t.apply(ctx, s)
+	}
+	t.subscription.Unheard(func() (commits int) {
+		err = t.apply(ctx, s)
+		return len(s.transactions)
+	})
+	return err
 }
 
 func (t *Tools) apply(ctx context.Context, s *script) error {

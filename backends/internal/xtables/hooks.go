@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash/maphash"
 	"slices"
-	"strings"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -18,76 +17,88 @@ import (
 )
 
 // CheckHooks reports the hooks that a flush or a firewall reload has removed from the built-in chains.
-// It runs no program. With iptables-legacy, whose tables can only be read whole, it checks nothing.
-func (t *Tools) CheckHooks(tables ...*Table) ([]string, error) {
-	if t.Variant != config.IPTablesNFT {
-		return nil, nil
-	}
-	now, err := t.generation()
-	if err != nil || now == t.hooksSeenIn {
-		return nil, err
-	}
-	differences, err := t.missingHooks(tables)
-	if len(differences) > 0 {
-		// A chain is listed in parts, by position. If a CNI deletes a rule
-		// between two parts, the listing skips another.
-		differences, err = t.missingHooks(tables)
-	}
-	if len(differences) == 0 && err == nil {
-		t.hooksSeenIn = now
-	}
-	return differences, err
-}
-
-func (t *Tools) missingHooks(tables []*Table) (differences []string, err error) {
+// It runs no program.
+func (t *Tools) CheckHooks(tables ...*Table) (differences []string, _ error) {
 	for _, table := range tables {
-		listed := map[string][][]byte{}
-		for _, hook := range table.hooks {
-			if !builtIn(hook.Chain) {
-				continue
-			}
-			if listed[hook.Chain] == nil {
-				if listed[hook.Chain], err = t.nftRules(*t.conn, table.Name(), hook.Chain); err != nil {
-					return nil, err
-				}
-			}
-			target := []byte(hook.target() + "\x00")
-			if !slices.ContainsFunc(listed[hook.Chain], func(rule []byte) bool { return bytes.Contains(rule, target) }) {
-				differences = append(differences, hook.describeMissing(table.Name()))
-			}
+		missing, err := t.lostHooks(table)
+		if err != nil {
+			return differences, err
+		}
+		for _, hook := range missing {
+			differences = append(differences, hook.describeMissing(table.Name()))
 		}
 	}
 	return differences, nil
 }
 
-func (h Hook) target() string {
-	_, rest, _ := strings.Cut(string(h.Rule), " -j ")
-	return strings.Fields(rest)[0]
+// lostHooks looks for a table's hooks, if another program may have removed one.
+func (t *Tools) lostHooks(table *Table) ([]Hook, error) {
+	if t.Variant == config.IPTablesLegacy {
+		polled, err := t.poll(table)
+		return polled.missingHooks, err
+	}
+	var missed, touched bool
+	t.withTouches(table, func(r *touches) { missed, touched, r.hooks = r.hooks, r.chains.HasAny(builtInChains...), false })
+	if !missed && !touched {
+		return nil, nil
+	}
+	missing, err := t.confirmMissingHooks(table)
+	if missed && (len(missing) > 0 || err != nil) {
+		t.withTouches(table, func(r *touches) { r.hooks = true })
+	}
+	return missing, err
 }
+
+// confirmMissingHooks looks twice. A chain is listed in parts, by position, and if a CNI deletes a rule
+// between two parts, the listing skips another.
+func (t *Tools) confirmMissingHooks(table *Table) ([]Hook, error) {
+	if t.conn == nil {
+		conn, err := nfnetlink.Dial()
+		if err != nil {
+			return nil, err
+		}
+		t.conn = &conn
+	}
+	if missing, err := t.missingHooks(table); len(missing) == 0 {
+		return nil, err
+	}
+	return t.missingHooks(table)
+}
+
+func (t *Tools) missingHooks(table *Table) (missing []Hook, err error) {
+	listed := map[string][][]byte{}
+	for _, hook := range table.hooks {
+		if !builtIn(hook.Chain) {
+			continue
+		}
+		if listed[hook.Chain] == nil {
+			if listed[hook.Chain], err = t.nftRules(*t.conn, table.Name(), hook.Chain); err != nil {
+				return nil, err
+			}
+		}
+		target := []byte(hook.target() + "\x00")
+		if !slices.ContainsFunc(listed[hook.Chain], func(rule []byte) bool { return bytes.Contains(rule, target) }) {
+			missing = append(missing, hook)
+		}
+	}
+	return missing, nil
+}
+
+func (h Hook) target() string { return targetOf(string(h.Rule)) }
 
 func (h Hook) describeMissing(table string) string {
 	return fmt.Sprintf("the %s chain %s lacks the rule that leads to %s", table, h.Chain, h.target())
 }
 
-// generation returns a number that changes with every commit to nftables.
-func (t *Tools) generation() (uint64, error) {
-	if t.conn == nil {
-		conn, err := nfnetlink.Dial()
-		if err != nil {
-			return 0, err
-		}
-		t.conn = &conn
+// Close releases the netlink sockets of Watch and CheckHooks.
+func (t *Tools) Close() (err error) {
+	if t.subscription != nil {
+		err = t.subscription.Close()
 	}
-	generation, err := t.conn.Generation()
-	return uint64(generation), err
-}
-
-// Close releases the netlink socket of CheckHooks and Audit.
-func (t *Tools) Close() error {
-	if t.conn == nil {
-		return nil
+	if t.conn != nil {
+		err = errors.Join(err, t.conn.Close())
 	}
-	return t.conn.Close()
+	return err
 }
 
 // nftRules returns the encoded expressions of each rule. A missing chain has none.

@@ -55,9 +55,10 @@ const (
 	entriesOffset       = 40
 )
 
-// withLegacyEntries calls use with a table's binary entries. They are mapped outside the
-// Go heap, which would otherwise stay larger by their size.
-func withLegacyEntries(family model.Family, table string, use func(info, entries []byte)) error {
+// legacyGetter fills a buffer with one of the kernel's answers about a table.
+type legacyGetter func(option int, buffer []byte) error
+
+func withLegacySocket(family model.Family, table string, use func(legacyGetter) error) error {
 	domain, level := unix.AF_INET, unix.SOL_IP
 	if family == model.IPv6 {
 		domain, level = unix.AF_INET6, unix.SOL_IPV6
@@ -67,7 +68,7 @@ func withLegacyEntries(family model.Family, table string, use func(info, entries
 		return err
 	}
 	defer unix.Close(socket)
-	get := func(option int, buffer []byte) error {
+	return use(func(option int, buffer []byte) error {
 		copy(buffer, table)
 		size := uint32(len(buffer))
 		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(socket), uintptr(level), uintptr(option),
@@ -76,7 +77,16 @@ func withLegacyEntries(family model.Family, table string, use func(info, entries
 			return errno
 		}
 		return nil
-	}
+	})
+}
+
+// withLegacyEntries calls use with a table's binary entries. They are mapped outside the
+// Go heap, which would otherwise stay larger by their size.
+func withLegacyEntries(family model.Family, table string, use func(info, entries []byte)) error {
+	return withLegacySocket(family, table, func(get legacyGetter) error { return get.entries(use) })
+}
+
+func (get legacyGetter) entries(use func(info, entries []byte)) error {
 	info := make([]byte, infoSize)
 	if err := get(getInfo, info); err != nil {
 		return err

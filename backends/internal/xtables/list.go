@@ -31,7 +31,7 @@ func (t *Tools) list(ctx context.Context, table string, names []string, visit fu
 	}
 	l := newListing(names, visit)
 	if legacyTableExists(t.Family, table) {
-		if _, err := stream(ctx, t.savePath, nil, l, "--table", table); err != nil {
+		if _, err := stream(ctx, t.savePath, nil, l, nil, "--table", table); err != nil {
 			return nil, err
 		}
 	}
@@ -55,7 +55,7 @@ func (t *Tools) listNFT(ctx context.Context, table string, names []string, visit
 		s.command(table, "-S "+name+"\n")
 	}
 	l := newListing(some, visit)
-	stderr, err := stream(ctx, t.restorePath, s.text(), l, "--noflush")
+	stderr, err := stream(ctx, t.restorePath, s.text(), l, nil, "--noflush")
 	unlisted := l.end()
 	if len(unlisted) == 0 {
 		return names[len(some):], err

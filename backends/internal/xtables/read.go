@@ -14,6 +14,7 @@ import (
 // Read returns what the kernel holds of a claim. The next commit deletes every chain that is not set first.
 func (t *Tools) Read(ctx context.Context, claim Claim) (*Table, error) {
 	t.reads++
+	t.forgetTouches(claim.Table)
 	table, chains, err := t.read(ctx, claim)
 	if err != nil {
 		return nil, err
@@ -31,6 +32,9 @@ func (t *Tools) Read(ctx context.Context, claim Claim) (*Table, error) {
 		if !t.exists(claim.Table, hook.Chain, chains) && !slices.Contains(table.chainsToCreate, hook.Chain) {
 			table.chainsToCreate = append(table.chainsToCreate, hook.Chain)
 		}
+	}
+	for _, hook := range table.hooks {
+		t.ahead.record(t.Family, table, hook.Chain, chains[hook.Chain])
 	}
 	return table, nil
 }
@@ -98,7 +102,7 @@ func parse(listing string) map[string]Rules {
 }
 
 func builtIn(chain string) bool {
-	return slices.Contains([]string{"PREROUTING", "INPUT", "FORWARD", "OUTPUT", "POSTROUTING"}, chain)
+	return slices.Contains(builtInChains, chain)
 }
 
 // copiesIn returns each copy of the hook, spelled as it is listed, which is what -C and -D need.

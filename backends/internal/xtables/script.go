@@ -67,3 +67,10 @@ func (s *script) write(emit func(string)) {
 		emit("COMMIT\n")
 	}
 }
+
+func (s *script) lines() (n int) {
+	for _, t := range s.transactions {
+		n += t.lines
+	}
+	return n
+}

@@ -159,3 +159,18 @@ func (t *Table) committed() {
 	}
 	t.writes, t.hooksToAdd, t.hooksToDelete, t.chainsToCreate, t.chainsToDelete = nil, nil, nil, nil, map[string]bool{}
 }
+
+// summariesOf returns those of the named chains that are claimed.
+func (t *Table) summariesOf(names []string) map[string]summary {
+	some := map[string]summary{}
+	for _, name := range names {
+		if sum, exists := t.summaries[name]; exists {
+			some[name] = sum
+		}
+	}
+	return some
+}
+
+func (t *Table) hooksIn(chain string) []Hook {
+	return slices.DeleteFunc(slices.Clone(t.hooks), func(h Hook) bool { return h.Chain != chain })
+}

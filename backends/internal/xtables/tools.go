@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/kubeproxy/kube-proxy/backends/internal/nftmonitor"
 	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/model"
 	"github.com/kubeproxy/kube-proxy/shared/nfnetlink"
@@ -39,10 +40,15 @@ type Tools struct {
 	otherIsClean          bool      // the other variant is known to hold no stale rules
 	nextClean             time.Time // when CleanOtherVariant may try again
 
-	reads       int                   // counts calls of Read; each makes earlier tables out of date
-	conn        *nfnetlink.Conn       // nil until it is needed
-	hooksSeenIn uint64                // the generation in which the hooks were last seen
-	audited     map[string]checkpoint // at which each table was last found to match; only Audit uses it
+	reads   int                   // counts calls of Read; each makes earlier tables out of date
+	conn    *nfnetlink.Conn       // nil until it is needed
+	audited map[string]checkpoint // at which each table of iptables-legacy last matched; only Audit uses it
+	ahead   rulesAhead
+
+	// Watch sets these: the first two for iptables-nft, and the last for iptables-legacy.
+	subscription *nftmonitor.Subscription
+	journal      journal
+	polled       map[string]*polledTable
 }
 
 // Find locates a variant's programs on the PATH. A host with one variant may have only plain names.
@@ -74,7 +80,7 @@ func variantOf(program string) Variant {
 }
 
 func (t *Tools) restore(ctx context.Context, script []byte, flags ...string) (warnings string, err error) {
-	_, warnings, err = run(ctx, t.restorePath, script, append(flags, "--noflush", "--wait="+lockWait)...)
+	warnings, err = stream(ctx, t.restorePath, script, io.Discard, t.ignoreCommits, append(flags, "--noflush", "--wait="+lockWait)...)
 	switch {
 	case err == nil || errors.Is(err, ErrDenied):
 		return warnings, err
@@ -82,6 +88,15 @@ func (t *Tools) restore(ctx context.Context, script []byte, flags ...string) (wa
 		return warnings, fmt.Errorf("%w; %w", err, ErrDenied)
 	}
 	return warnings, fmt.Errorf("%w%s", err, blamedLine(warnings, script))
+}
+
+// ignoreCommits keeps a child's commits out of the journal. The kernel gives a process its own ID for a
+// netlink port, unless that is taken; the commits then count as foreign, which costs only a comparison.
+func (t *Tools) ignoreCommits(pid int) (undo func()) {
+	if t.subscription == nil {
+		return func() {}
+	}
+	return t.subscription.Ignore(uint32(pid))
 }
 
 func (t *Tools) privileged() bool {
@@ -111,11 +126,12 @@ func (t *Tools) save(ctx context.Context, table string) (string, error) {
 
 func run(ctx context.Context, program string, input []byte, flags ...string) (stdout, stderr string, err error) {
 	var out strings.Builder
-	stderr, err = stream(ctx, program, input, &out, flags...)
+	stderr, err = stream(ctx, program, input, &out, nil, flags...)
 	return out.String(), stderr, err
 }
 
-func stream(ctx context.Context, program string, input []byte, stdout io.Writer, flags ...string) (stderr string, err error) {
+// stream runs a program. If started is not nil, it is called with the process ID, and its result at the end.
+func stream(ctx context.Context, program string, input []byte, stdout io.Writer, started func(pid int) (ended func()), flags ...string) (stderr string, err error) {
 	var messages strings.Builder
 	cmd := exec.CommandContext(ctx, program, flags...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(input), stdout, &messages
@@ -124,7 +140,13 @@ func stream(ctx context.Context, program string, input []byte, stdout io.Writer,
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if err := cmd.Run(); err != nil {
+	if err = cmd.Start(); err == nil {
+		if started != nil {
+			defer started(cmd.Process.Pid)()
+		}
+		err = cmd.Wait()
+	}
+	if err != nil {
 		return messages.String(), explain(program, err, messages.String())
 	}
 	return messages.String(), nil

@@ -28,6 +28,7 @@ type Status struct {
 type progress struct {
 	waiting time.Time // the oldest change that was taken but not written; zero for none
 	synced  time.Time
+	gone    bool // its rules are known to be missing
 }
 
 // NewStatus returns a Status that is unhealthy while a change has waited for timeout or longer.
@@ -68,7 +69,16 @@ func (s *Status) Syncing() {
 func (s *Status) Synced(family model.Family) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	*s.families[family] = progress{synced: time.Now()}
+	p := s.families[family]
+	p.waiting, p.synced = time.Time{}, time.Now()
+}
+
+// SetRulesGone records whether packets of a family are known to miss its rules. That turns load
+// balancers away, but leaves /livez alone, since a restart would only delay the repair.
+func (s *Status) SetRulesGone(family model.Family, gone bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.families[family].gone = gone
 }
 
 // report is the body of /healthz and /livez. Monitors depend on its keys.
@@ -79,7 +89,7 @@ type report struct {
 	Healthy      bool                    `json:"healthy"`
 	Status       map[string]familyReport `json:"status"`
 
-	ready bool
+	ready, live bool
 }
 
 type familyReport struct {
@@ -90,13 +100,14 @@ type familyReport struct {
 func (s *Status) report() report {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := report{CurrentTime: time.Now(), Healthy: true, Status: map[string]familyReport{}, ready: true}
+	r := report{CurrentTime: time.Now(), Healthy: true, Status: map[string]familyReport{}, ready: true, live: true}
 	overdue := func(since time.Time) bool { return !since.IsZero() && r.CurrentTime.Sub(since) >= s.timeout }
 	for family, p := range s.families {
-		healthy := !overdue(p.waiting) && !overdue(s.queued)
+		live := !overdue(p.waiting) && !overdue(s.queued)
+		healthy := live && !p.gone
 		r.Status[family.String()] = familyReport{p.synced, healthy}
-		r.Healthy = r.Healthy && healthy
-		r.ready = r.ready && !p.synced.IsZero()
+		r.Healthy, r.live = r.Healthy && healthy, r.live && live
+		r.ready = r.ready && !p.synced.IsZero() && !p.gone
 		if p.synced.After(r.LastUpdated) {
 			r.LastUpdated = p.synced
 		}
@@ -115,7 +126,7 @@ func (s *Status) Handler(eligible func() bool) http.Handler {
 	})
 	mux.HandleFunc("/livez", func(w http.ResponseWriter, _ *http.Request) {
 		r := s.report()
-		r.send(w, r.Healthy, series.LivezAnswers)
+		r.send(w, r.live, series.LivezAnswers)
 	})
 	mux.HandleFunc("/readyz", func(w http.ResponseWriter, _ *http.Request) {
 		ready := s.report().ready
