@@ -1,6 +1,9 @@
 package lint
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestK3sAndRKE2(t *testing.T) {
 	const fetch = "curl -sfL https://get.k3s.io | "
@@ -46,6 +49,10 @@ func TestClusterFiles(t *testing.T) {
 			"- kubeadmConfigPatchesJSON6902: [{kind: KubeProxyConfiguration, patch: '[{op: add, path: /enableProfiling, value: true}]'}]\n"),
 			says: []string{"mode ipvs c.yaml:3", "ipvs.syncPeriod 9s c.yaml:8", "conntrack.maxPerCore 0 kind's default", "[10.244.0.0/16, 'fd00:10:244::/56']", "profiling: true", `kubeProxyMode to "none"`}},
 		"kind, with a mistake": {files: one(kindHeader + "networking:\n  kubeProxyMode: IPVS\n"), code: exitFindings, says: []string{"[invalid-value] c.yaml:4: mode"}},
+		"kind, miscased":       {files: one(strings.Replace(kindHeader, "Cluster", "cluster", 1)), code: exitError, says: []string{`give it the line "kind: Cluster"`}},
+		"a misplaced key": {files: one(k0sHeader + "  images: {kubeproxy: {version: v1}}\n  kubeProxy: {mode: ipvs}\n"),
+			says: []string{"from iptables mode", "c.yaml:5 the installer has no key spec.kubeProxy", "write spec.network.kubeProxy", "!images"}},
+		"a misspelt key":       {files: one("tls-san: [a]\nkube-proxy-args: [proxy-mode=ipvs]\n"), says: []string{"from iptables mode", "[unknown-key] c.yaml:2"}},
 		"kind, in a script":    {files: files{"a.sh": "cat <<E | kind create cluster --config=-\n" + kindHeader + "networking: {kubeProxyMode: ipvs}\nE\n"}, says: []string{"mode ipvs a.sh:4"}},
 		"kind, beside another": {files: files{"c.yaml": kindHeader, "old.yaml": ipvsFile}, says: []string{"1 set-up", "from ipvs mode"}},
 		"the same, by name":    {files: files{"c.yaml": kindHeader, "old.yaml": ipvsFile}, args: []string{"c.yaml", "old.yaml"}, says: []string{"2 set-ups", "clusterCIDRs: [10.244.0.0/16]"}},

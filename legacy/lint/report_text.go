@@ -62,7 +62,11 @@ func (p *page) setup(s setupReport) {
 		p.line(0, s.Name)
 	} else {
 		p.line(0, fmt.Sprintf("%s: from %s mode to %s", s.Name, s.Mode, s.To.Command()))
-		p.heading("In effect now, with the defaults for all else:")
+		if slices.ContainsFunc(s.Findings, func(f finding.Finding) bool { return f.ID == finding.SwitchedOff }) {
+			p.heading("The proxy is switched off. It would have these settings, with the defaults for all else:")
+		} else {
+			p.heading("In effect now, with the defaults for all else:")
+		}
 		p.settings(s.Settings)
 	}
 	if len(s.Pods) > 0 {

@@ -56,7 +56,12 @@ func TestFilesThatAScriptWrites(t *testing.T) {
 		"the same, with a unit": {files: files{"a.sh": heredocs + "mode: ipvs\nEOF\ncat >/no/such/kube-proxy.service <<EOF\n" + unitOf +
 			"kube-proxy \\\\\n --hostname-override=$(hostname -f) \\\\\n --config=/no/such/old.yaml\nEOF\nsystemctl start kube-proxy\n"},
 			says: []string{"from ipvs mode", `"--node-name=$(hostname -f)"`, "1 set-up"}},
-		"the same, alone": {files: files{"a.sh": heredocs + "mode: ipvs\nEOF\n"}, says: []string{"from ipvs mode", "1 set-up"}},
+		"the same, alone":         {files: files{"a.sh": heredocs + "mode: ipvs\nEOF\n"}, says: []string{"from ipvs mode", "1 set-up"}},
+		"the same, beside a unit": {files: files{"a.sh": heredocs + "mode: ipvs\nEOF\n", "p.service": unitOf + runsOld}, says: []string{"p.service: from ipvs mode", "a.sh:4", "1 set-up"}},
+		"an edit beside a unit": {files: files{"a.sh": "sed -i s/nftables/ipvs/ /no/such/old.yaml\nsystemctl restart p", "p.service": unitOf + runsOld, "old.yaml": nftFile},
+			says: doubted("this step changes /no/such/old.yaml")},
+		"a unit and its variables": {files: files{"a.sh": "cat >$D/p.env <<E\nOPTS=\"--proxy-mode=ipvs \\\n --hostname-override=$IP\"\nE\ncat >p.service <<E\n[Service]\n" +
+			"EnvironmentFile=-$D/p.env\nExecStart=$BIN/kube-proxy \\$OPTS\nE\nmv p.service /no/units/\n"}, says: []string{"from ipvs mode", `--node-name=${IP}`, "1 set-up"}},
 		"ExecStartPre": {files: files{"a.service": "[Service]\nExecStartPre=/bin/sed -i s/nftables/ipvs/ /no/such/old.yaml\nExecStart=" + runsOld, "old.yaml": nftFile},
 			says: []string{"from ipvs mode", "[edited-file] a.service:2"}},
 		"a file of variables": {files: files{"a.sh": "sed -i s/nftables/ipvs/ /no/vars\n. /no/vars\nkube-proxy --proxy-mode=$M", "vars": "M=nftables\n"}, says: []string{"from ipvs mode", "[edited-file]"}},
@@ -130,22 +135,25 @@ func TestPastedOutput(t *testing.T) {
 	for _, text := range []string{
 		"me@n1:~$ ps aux | grep kube-proxy\nroot  912  0.1  0.4 1290 512 ?  Ssl  Jan02  14:07 " + line + "\nme 99 0.0 0.0 1 1 pts/0 S+ 10:02 0:00 grep kube-proxy --color\n",
 		"UID PID PPID C STIME TTY TIME CMD\nroot 9 1 0 09:15 ? 1-02:03:04 /go-runner --log-file=/l " + line + "\nroot 12 9 0 09:15 ? 00:00:41  \\_ " + line,
+		"[me@n1 ~]$ kube-proxy \\\n> --proxy-mode='ipvs' \\\n> --v=3 --hostname-override=$(hostname -s)\nI0102 started\n",
 		"912 " + line, "$ sudo " + line, "  912 root      0:14 " + line, "kube-proxy\x00--proxy-mode=ipvs\x00--v=3\x00",
 		"● kube-proxy.service - Proxy\n   Main PID: 912 (kube-proxy)\n   CGroup: /system.slice/kube-proxy.service\n           └─912 " + line + "\n",
 		`time="2025-01-02T03:04:05Z" level=info msg="Running kube-proxy --hostname-override=n1 --proxy-mode=iptables"` + "\n" + `level=info msg="` + logged + `"`,
-		"INFO[0003] " + logged, `{"MESSAGE":"level=info msg=\"` + logged + `\"","_PID":"7"}`,
+		"\x1b[36mINFO\x1b[0m[0003] " + logged + "\x1b[0m", `{"MESSAGE":"level=info msg=\"` + logged + `\"","_PID":"7"}`,
 		"root 7 1 9 Jan02 ? 03:00:00 /usr/local/bin/k3s server --token hush --kube-proxy-arg proxy-mode=ipvs --kube-proxy-arg=v=3",
 	} {
 		expect(t, run(t, text, "-").stdout, "from ipvs mode", "verbosity: 3", "1 set-up: 0 errors", "!hush")
 	}
 	for text, says := range map[string]string{
 		"   └─912 " + line + " --clus>":                             "cut short",
+		"912 " + line + "\n --masquerade-all":                       "wrapped",
 		`level=info msg="` + logged:                                 "cut short",
 		`I0102 03:04:05.6 1 flags.go:64] FLAG: --proxy-mode="ipvs"`: "does not tell those that were given from the defaults",
 	} {
 		expect(t, run(t, text, "-").stdout, says, "0 set-ups: 1 error")
 	}
 	inputs{
+		"sc qc":                 {files: files{"a.txt": "SERVICE_NAME: p\n   BINARY_PATH_NAME   : C:\\k\\kube-proxy.exe --network-name=pods\n"}, says: []string{"networkName: pods"}},
 		"a log by itself":       {files: files{"k3s.log": logged}, says: []string{"from ipvs mode", "set disable-kube-proxy", "!this view is partial"}},
 		"a log beside a set-up": {files: files{"k3s.log": logged, "old.yaml": nftFile}, says: []string{"from nftables mode", "1 set-up"}},
 	}.run(t)

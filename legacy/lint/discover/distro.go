@@ -141,6 +141,9 @@ func (f *finder) distroConfig(o *object) {
 	}
 	s := f.distroSetup(f.hostTracer(from.file), eitherDistro, options, cmp.Or(options.place, from.place()))
 	s.Name = eitherDistro + " file " + from.file.Name
+	for _, layer := range layers {
+		s.Findings = append(s.Findings, layer.strayKeys(distroKey)...)
+	}
 	f.addInstalled(s, from.file, len(options.args) > 0)
 }
 

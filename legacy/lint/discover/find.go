@@ -29,8 +29,9 @@ type finder struct {
 
 	// An incidental set-up in a directory counts only if there is no other. So a kind file or a
 	// log beside the real set-up does not add a second result.
-	incidental sets.Set[*Setup]
-	adopted    sets.Set[string] // the scripts whose here-documents are among the objects
+	incidental   sets.Set[*Setup]
+	preparations []preparation
+	adopted      sets.Set[string] // the scripts whose here-documents are among the objects
 }
 
 // Find returns the set-ups and Services in the input. It starts from whatever runs a proxy,
@@ -64,6 +65,7 @@ func Find(r Request) Inventory {
 		}
 	}
 	f.findStandaloneConfigs()
+	f.applyPreparations()
 	f.reportWrongKinds()
 	f.findServices()
 	f.dropIncidental()

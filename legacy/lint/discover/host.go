@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/kubeproxy/kube-proxy/legacy/finding"
 	"github.com/kubeproxy/kube-proxy/legacy/lint/script"
 	"github.com/kubeproxy/kube-proxy/legacy/options"
@@ -92,27 +90,9 @@ func (f *finder) conclude(t *tracer, err error, from finding.Source, what string
 	}
 	if t.starts() == 0 {
 		f.adoptWritten(t, from)
+		f.preparations = append(f.preparations, preparation{t, from})
 	}
 	return added
-}
-
-// adoptWritten adds to the input the documents that a script spells out, such as a kubeadm file
-// in a here-document.
-func (f *finder) adoptWritten(t *tracer, from finding.Source) {
-	seen := sets.New[string]() // a script may copy one to several places
-	for _, written := range t.disk.current() {
-		if !written.authored {
-			continue
-		}
-		text, err := written.text()
-		if o := firstObject(text); err == nil && o != nil && !seen.Has(text.Content) && (isDistroFile(o.Value) || (o.Header("kind").Text != "" && allKnown(text) == nil)) {
-			seen.Insert(text.Content)
-			f.adopted.Insert(from.Name)
-			for _, doc := range o.neighbours {
-				f.objects = append(f.objects, &object{Value: doc, kind: doc.Header("kind").Text, file: text, neighbours: o.neighbours})
-			}
-		}
-	}
 }
 
 // addCalls adds a set-up for each call that runs a proxy. If there is none, it takes the calls

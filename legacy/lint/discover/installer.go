@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,13 +18,13 @@ const installChart = "install this project's Helm chart with the values.yaml tha
 // clusterFile adds the set-up that an installer's cluster file describes. It returns false for any other object.
 func (f *finder) clusterFile(o *object) bool {
 	switch group := groupOf(o.Value); {
-	case group == "kind.x-k8s.io" && o.kind == "Cluster":
+	case group == kindGroup && o.kind == "Cluster":
 		f.kindCluster(o)
-	case (group == "kops.k8s.io" || group == "kops") && o.kind == "Cluster":
+	case (group == kopsGroup || group == "kops") && o.kind == "Cluster":
 		f.kopsCluster(o)
-	case group == "k0s.k0sproject.io" && (o.kind == "ClusterConfig" || o.kind == "Cluster"):
+	case group == k0sGroup && (o.kind == "ClusterConfig" || o.kind == "Cluster"):
 		f.k0sCluster(o, o.Get("spec"), "spec")
-	case group == "k0sctl.k0sproject.io" && o.kind == "Cluster":
+	case group == k0sctlGroup && o.kind == "Cluster":
 		f.k0sCluster(o, o.At("spec", "k0s", "config", "spec"), "spec.k0s.config.spec")
 	case group == "cluster.x-k8s.io" && o.kind == "Cluster":
 		f.capiCluster(o)
@@ -51,6 +52,27 @@ func (s *Setup) switchOff(at finding.Place, why string, tuned bool) {
 	}
 	s.Findings.Add(finding.SwitchedOff, at, "the proxy is switched off: "+why+". The settings in this report are those that it would have, and none is in effect",
 		"if no other program serves the Services, "+installChart)
+}
+
+var proxyKey = regexp.MustCompile(`(?i)^kube[-_]?proxy[-_]?(?:mode|args?)?\+?$`)
+
+// strayKeys reports the keys that are meant for the proxy, but are misspelt or misplaced, so that
+// the installer does not apply them. The right key is at the path want.
+func (o *object) strayKeys(want string) (findings finding.List) {
+	var walk func(v yamltree.Value, prefix string)
+	walk = func(v yamltree.Value, prefix string) {
+		for _, field := range v.Fields {
+			switch path := prefix + field.Name; {
+			case strings.TrimSuffix(path, "+") == want:
+			case proxyKey.MatchString(field.Name) && !strings.HasSuffix(prefix, "images."):
+				findings.Add(finding.UnknownKey, o.file.At(field.Line), "the installer has no key "+path+", so the report is without it", "write "+want)
+			default:
+				walk(field.Value, path+".")
+			}
+		}
+	}
+	walk(o.Value, "")
+	return findings
 }
 
 // assembly is a KubeProxyConfiguration as an installer puts it together, with the place of each value.

@@ -26,6 +26,7 @@ func (f *finder) k0sCluster(o *object, spec yamltree.Value, path string) {
 	}
 	s, flags := a.setup(o), k0sFlags(o, proxy)
 	s.Run.Args, s.Kubeadm = append(s.Run.Args, splitArgs(flags)...), k0sNetwork(spec, o.file)
+	s.Findings = append(s.Findings, o.strayKeys(path+".network.kubeProxy")...)
 	tuned := a.tuned || len(flags) > 0
 	if disabled := proxy.Get("disabled"); disabled.Text == "true" {
 		s.switchOff(o.file.At(disabled.Line), path+".network.kubeProxy.disabled is true", tuned)

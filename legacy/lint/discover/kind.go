@@ -12,6 +12,10 @@ import (
 const (
 	oldGroup     = "kubeproxy.config.k8s.io"
 	kubeadmGroup = "kubeadm.k8s.io"
+	kindGroup    = "kind.x-k8s.io"
+	kopsGroup    = "kops.k8s.io"
+	k0sGroup     = "k0s.k0sproject.io"
+	k0sctlGroup  = "k0sctl.k0sproject.io"
 )
 
 // kindsByGroup lists all the kinds of each API group that is read.
@@ -21,7 +25,11 @@ var kindsByGroup = map[string][]string{
 		"ClusterConfiguration", "ClusterStatus", "InitConfiguration", "JoinConfiguration", "MasterConfiguration",
 		"NodeConfiguration", "ResetConfiguration", "UpgradeConfiguration",
 	},
-	"apps": {"ControllerRevision", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"},
+	kindGroup:   {"Cluster"},
+	kopsGroup:   {"Cluster", "InstanceGroup", "Keyset", "SSHCredential"},
+	k0sGroup:    {"Cluster", "ClusterConfig"},
+	k0sctlGroup: {"Cluster"},
+	"apps":      {"ControllerRevision", "DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"},
 	"v1": {
 		"Binding", "ComponentStatus", "Config", "ConfigMap", "Endpoints", "Event", "LimitRange", "List", "Namespace", "Node",
 		"PersistentVolume", "PersistentVolumeClaim", "Pod", "PodTemplate", "ReplicationController", "ResourceQuota", "Secret",
@@ -66,5 +74,6 @@ func (f *finder) reportWrongKinds() {
 // isRelevant reports whether the object would be read if its kind were right.
 func (o *object) isRelevant() bool {
 	return looksLikeOldConfig(o.Value) || isKubeadm(o.Value) || aboutProxy.MatchString(o.name) ||
+		slices.Contains([]string{kindGroup, kopsGroup, k0sGroup, k0sctlGroup}, groupOf(o.Value)) ||
 		strings.EqualFold(o.kind, "Service") || len(o.Get("items").Items) > 0
 }

@@ -32,7 +32,7 @@ func (f *finder) kindCluster(o *object) {
 		k.patch(nodes[i])
 	}
 	s := k.setup(o)
-	s.Kubeadm, s.Findings = &k.kubeadm, append(s.Findings, k.findings...)
+	s.Kubeadm, s.Findings = &k.kubeadm, slices.Concat(s.Findings, k.findings, o.strayKeys("networking.kubeProxyMode"))
 	if k.offWhy != "" {
 		s.switchOff(k.offAt, k.offWhy, false)
 	} else {

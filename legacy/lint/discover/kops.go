@@ -22,7 +22,7 @@ var kopsPodFields = []string{"cpuLimit", "cpuRequest", "enabled", "image", "memo
 
 func (f *finder) kopsCluster(o *object) {
 	proxy := o.At("spec", "kubeProxy")
-	s := &Setup{Name: "kOps cluster file " + o.file.Name, Place: o.place(), System: Linux, Partial: true}
+	s := &Setup{Name: "kOps cluster file " + o.file.Name, Place: o.place(), System: Linux, Partial: true, Findings: o.strayKeys("spec.kubeProxy")}
 	var flags []script.Word
 	for _, field := range proxy.Fields {
 		switch name, value := kopsFlags[field.Name], flagValue(field.Value); {

@@ -12,11 +12,14 @@ import (
 var (
 	// loggedStart matches the line in which k3s and RKE2 log the proxy's flags, as text or as JSON.
 	loggedStart = regexp.MustCompile(`(\\?")?Running kube-proxy (--[^"\\]*)(\\?")?`)
-	// linePrefix matches what comes before a command in the output of ps, pgrep and systemctl
-	// status, or in a terminal: the columns up to the time, those up to a process ID, or a prompt.
-	linePrefix = regexp.MustCompile(`^(?:\s*\S+\s+\S.*\s(?:\d+-)?\d+:\d\d(?::\d\d|\.\d\d)?\s|[\s│├└─|` + "`" + `-]*(?:[a-z_][\w+-]*\s+)?(?:\d+\s+)+|` +
-		`(?:\[?[\w.-]+@[^$#\n]*[$#]|\$|PS [^>]*>|[A-Z]:\\[^>]*>))[\s|\\_]*`)
-	shortenedLine = regexp.MustCompile(`(?:…|\.\.\.|>|\+)$|…`)
+	// columns matches what comes before a command in the output of ps, pgrep, systemctl status and
+	// sc qc: the columns up to the time, those up to a process ID, or a field's name.
+	columns = regexp.MustCompile(`^(?:\S+\s+\S.*\s(?:\d+-)?\d+:\d\d(?::\d\d|\.\d\d)?\s|[\s│├└─|\x60-]*(?:[a-z_][\w+-]*\s+)?(?:\d+\s+)+|` +
+		`(?:CommandLine|PathName|BINARY_PATH_NAME)\s*[:=])[\s|\\_]*`)
+	prompt          = regexp.MustCompile(`^(?:\[?[\w.-]+@[^$#]*[$#]\s|\$\s|(PS [^>]*>)|([A-Z]:\\[^>]*>))`)
+	startsArguments = regexp.MustCompile(`^(?:[-\\^\x60]|kube-proxy-)`)
+	colour          = regexp.MustCompile(`\x1b\[[\d;]*[mK]`)
+	shortenedLine   = regexp.MustCompile(`(?:…|\.\.\.|>|\+)$|…`)
 )
 
 // pastedLine is a start of the proxy, or of k3s or RKE2, in text that was copied from a terminal.
@@ -24,14 +27,16 @@ type pastedLine struct {
 	words     []script.Word
 	logged    bool // by k3s or RKE2
 	shortened bool
+	typed     func(*script.Scope, script.Visit) error // reads it as its shell did, if it follows a prompt
 }
 
-func readPastedLine(line string, at finding.Place) (p pastedLine, ok bool) {
+// readPastedLine reads the first of some lines.
+func readPastedLine(lines []string, at finding.Place) (p pastedLine, ok bool) {
+	line := strings.TrimSpace(lines[0])
 	if !strings.Contains(line, proxyName) && !strings.Contains(line, "k3s") && !strings.Contains(line, "rke2") {
 		return p, false
 	}
-	line = strings.TrimSpace(line)
-	command, prefix := "", linePrefix.FindString(line)
+	command, prefix := "", columns.FindString(line)
 	switch match := loggedStart.FindStringSubmatch(line); {
 	case strings.HasPrefix(line, "#"):
 		return p, false
@@ -39,16 +44,37 @@ func readPastedLine(line string, at finding.Place) (p pastedLine, ok bool) {
 		command, p.logged, p.shortened = proxyName+" "+match[2], true, match[1] != "" && match[3] == ""
 	case strings.Contains(line, "\x00"): // from /proc/PID/cmdline
 		command = strings.ReplaceAll(line, "\x00", " ")
+	case prompt.MatchString(line):
+		command, p.typed = prompt.ReplaceAllString(line, ""), typedCommand(lines, at)
 	case prefix == "" || isWrapper(strings.Fields(line)[0]):
 		return p, false
 	default:
 		command = line[len(prefix):]
+		p.shortened = len(lines) > 1 && strings.HasPrefix(strings.TrimSpace(lines[1]), "--") // a terminal has wrapped it
 	}
 	for _, field := range strings.Fields(command) {
 		p.words = append(p.words, script.Literal(strings.Trim(field, `"'`)).At(at))
 	}
 	p.shortened = p.shortened || shortenedLine.MatchString(command)
 	return p, startsProxy(p.words)
+}
+
+// typedCommand returns the reader of a command that follows a prompt, and may go on over several lines.
+func typedCommand(lines []string, at finding.Place) func(*script.Scope, script.Visit) error {
+	match := prompt.FindStringSubmatch(strings.TrimSpace(lines[0]))
+	read, mark := reader(script.ReadShell), `\`
+	if match[1] != "" {
+		read, mark = script.ReadPowerShell, "`"
+	} else if match[2] != "" {
+		read, mark = script.ReadBatch, "^"
+	}
+	return func(scope *script.Scope, visit script.Visit) error {
+		typed := []string{strings.TrimSpace(lines[0])[len(match[0]):]}
+		for n := 1; n < len(lines) && strings.HasSuffix(typed[n-1], mark); n++ {
+			typed = append(typed, strings.TrimLeft(strings.TrimPrefix(lines[n], "More?"), ">")) // without the second prompt
+		}
+		return read(finding.SourceAt(at, strings.Join(typed, "\n")), scope, visit)
+	}
 }
 
 func isWrapper(name string) bool {
@@ -63,17 +89,15 @@ func startsProxy(words []script.Word) bool {
 	programs := unwrap(words)
 	i := programs[len(programs)-1]
 	name := programName(words[i])
-	return i+1 < len(words) && ((isProxy(name) && (strings.HasPrefix(words[i+1].String(), "-") || modernName.MatchString(words[i+1].String()))) ||
-		(slices.Contains(distros, name) && isRole(words[i+1])))
+	return i+1 < len(words) && (isProxy(name) && startsArguments.MatchString(words[i+1].String()) || slices.Contains(distros, name) && isRole(words[i+1]))
 }
 
 // pastedLines returns the starts in a text. Of the starts that a log has for one node it keeps
 // the last, and of equal processes, such as a wrapper and its child, one.
 func pastedLines(text finding.Source) (lines []pastedLine) {
-	index, number := map[string]int{}, 0
-	for line := range strings.Lines(text.Content) {
-		number++
-		p, ok := readPastedLine(line, text.At(number))
+	index, all := map[string]int{}, strings.Split(colour.ReplaceAllString(text.Content, ""), "\n")
+	for n := range all {
+		p, ok := readPastedLine(all[n:], text.At(n+1))
 		if !ok {
 			continue
 		}
@@ -104,7 +128,13 @@ func (t *tracer) pasted(text finding.Source, scope *script.Scope) error {
 	for _, p := range pastedLines(text) {
 		at := p.words[0].Place
 		if p.shortened {
-			return &finding.SourceError{Place: at, Cause: "this line was cut short, so flags are missing; print it whole, with ps axww, systemctl status --full or journalctl --no-pager"}
+			return &finding.SourceError{Place: at, Cause: "this line was cut short or wrapped, so flags are missing; print it whole, with ps axww, systemctl status --full or journalctl --no-pager"}
+		}
+		if p.typed != nil {
+			if err := p.typed(scope, t.follow); err != nil {
+				return err
+			}
+			continue
 		}
 		before := len(t.calls)
 		if err := t.follow(script.Command{Words: p.words, Scope: scope}); err != nil {
