@@ -41,10 +41,15 @@ type endpointLists struct {
 // sendToEndpoint returns rules that send the matching packets to one of a verdict's endpoints.
 func (l *endpointLists) sendToEndpoint(m xt.Match, v plan.Verdict) xt.Rules {
 	label, endpoints := xt.Comment(portName(l.service, l.port)), l.port.Endpoints(v)
-	if len(l.port.Frontends) == 1 && len(endpoints) <= shortList && !l.hasAffinity() {
+	takesTurns := l.port.Algorithm.TakesTurns() // whose count must be in one place, and outlast changes of the tree
+	if len(l.port.Frontends) == 1 && len(endpoints) <= shortList && !l.hasAffinity() && !takesTurns {
 		return l.pick(m, label, endpoints)
 	}
-	if l.chains[v] == "" {
+	switch {
+	case l.chains[v] != "":
+	case takesTurns:
+		l.chains[v] = l.turns(v, "", l.affinityRules(endpoints), l.port.Turns(endpoints))
+	default:
 		l.chains[v] = l.list(v, "", l.affinityRules(endpoints), endpoints)
 	}
 	return m.With(label).GoTo(l.chains[v])
@@ -53,22 +58,29 @@ func (l *endpointLists) sendToEndpoint(m xt.Match, v plan.Verdict) xt.Rules {
 // list writes a chain that picks among endpoints. Its path tells it from the
 // other groups of the same verdict.
 func (l *endpointLists) list(v plan.Verdict, path string, first xt.Rules, endpoints plan.Endpoints) string {
-	prefix := chains.ClusterPrefix
-	if v == plan.ToLocal {
-		prefix = chains.LocalPrefix
-	}
-	name := portChain(prefix, l.service, l.port, path)
+	name := l.listName(v, path)
 	if len(endpoints) <= longList || len(path) == maxGroupLevels {
 		return l.chain(l.nat, name, first+l.pick(xt.Carries(l.port.Protocol), "", endpoints))
 	}
-	left := len(endpoints)
+	left := l.port.TotalWeight(endpoints)
 	for i, group := range groups(endpoints, len(path)) {
-		if len(group) > 0 {
-			first += xt.When(probability(len(group), left)).GoTo(l.list(v, path+strconv.FormatInt(int64(i), 1<<groupBits), "", group))
-			left -= len(group)
+		if weight := l.port.TotalWeight(group); weight > 0 {
+			first += xt.When(probability(weight, left)).GoTo(l.list(v, groupPath(path, i), "", group))
+			left -= weight
 		}
 	}
 	return l.chain(l.nat, name, first)
+}
+
+func (l *endpointLists) listName(v plan.Verdict, path string) string {
+	if v == plan.ToLocal {
+		return portChain(chains.LocalPrefix, l.service, l.port, path)
+	}
+	return portChain(chains.ClusterPrefix, l.service, l.port, path)
+}
+
+func groupPath(path string, group int) string {
+	return path + strconv.FormatInt(int64(group), 1<<groupBits)
 }
 
 // groups splits endpoints by a hash of each, so that an endpoint keeps its group when others come and go.
@@ -89,22 +101,25 @@ func groups(endpoints plan.Endpoints, level int) (all [1 << groupBits]plan.Endpo
 	return all
 }
 
-// pick returns rules that choose an endpoint at random: the first gets one packet in N, the second one
-// in N-1 of the rest, and so on. Only the last rule has the comment, which is large in the kernel.
+// pick returns rules that choose an endpoint at random: each gets its weight's share of the packets
+// that the earlier ones leave. Only the last rule has the comment, which is large in the kernel.
 func (l *endpointLists) pick(m xt.Match, label string, endpoints plan.Endpoints) xt.Rules {
-	rules := make([]string, len(endpoints))
+	rules, left := make([]string, len(endpoints)), l.port.TotalWeight(endpoints)
 	for i, endpoint := range endpoints {
-		match := m.With(label)
-		if left := len(endpoints) - i; left > 1 {
-			match = m.With(probability(1, left))
+		match, weight := m.With(label), l.port.Weight(endpoint.AddrPort)
+		if left > weight {
+			match = m.With(probability(weight, left))
 		}
-		if l.hasAffinity() {
-			rules[i] = string(match.GoTo(l.endpointChain(endpoint.AddrPort)))
-		} else {
-			rules[i] = string(match.Jump(dnat(endpoint.AddrPort)))
-		}
+		rules[i], left = string(l.sendTo(match, endpoint.AddrPort)), left-weight
 	}
 	return xt.Rules(strings.Join(rules, ""))
+}
+
+func (l *endpointLists) sendTo(m xt.Match, endpoint netip.AddrPort) xt.Rules {
+	if l.hasAffinity() {
+		return m.GoTo(l.endpointChain(endpoint))
+	}
+	return m.Jump(dnat(endpoint))
 }
 
 // probability returns a match for part in whole packets. The kernel counts in steps of 2^-31.

@@ -53,7 +53,7 @@ func TestAuditFindsOneAlteredThing(t *testing.T) {
 			{func() error { return k.deleteServer(at) }, "the virtual server " + at.String() + " has been deleted"},
 			{func() error { return k.updateServer(at, scheduling{scheduler: "sh"}) }, "has another scheduler"},
 			{func() error { return k.deleteRealServer(at, endpoint) }, "lacks the endpoint " + endpoint.String()},
-			{func() error { return k.addRealServer(at, other) }, "should not have the endpoint " + other.String()},
+			{func() error { return k.addRealServer(at, other, 1) }, "should not have the endpoint " + other.String()},
 			{func() error { return k.setWeight(at, endpoint, 0) }, "has another weight"},
 			{func() error { return k.ipvs.UpdateDestination(k.service(at, scheduling{}), direct) }, "forwarding method"},
 			{func() error { return k.handle.LinkDel(k.link) }, "the link kube-ipvs0 has been deleted"},

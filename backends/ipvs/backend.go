@@ -39,7 +39,7 @@ func (b *familyBackend) Close() error {
 
 func (b *familyBackend) Capabilities() plan.Capabilities {
 	caps := Capabilities()
-	caps.NoReports = b.noReports
+	caps.NoReports, caps.Algorithms = b.noReports, b.kernel.algorithms()
 	return caps
 }
 

@@ -113,7 +113,7 @@ func (e element) describe() string {
 // weights yields each endpoint with the weight that was written.
 func (s *server) weights(yield func(netip.AddrPort, int) bool) {
 	for _, endpoint := range s.active {
-		if !yield(endpoint.AddrPort, 1) {
+		if !yield(endpoint.AddrPort, s.weight(endpoint.AddrPort)) {
 			return
 		}
 	}

@@ -22,8 +22,9 @@ import (
 type kernel struct {
 	routing
 	ipsets ipsets
-	ipvs   *ipvs.Handle // nil until openIPVS
-	calls  int          // made to IPVS
+	ipvs   *ipvs.Handle    // nil until openIPVS
+	calls  int             // made to IPVS
+	lacks  map[string]bool // by scheduler
 }
 
 func dial(family model.Family) (*kernel, error) {
@@ -158,8 +159,8 @@ func destination(endpoint netip.AddrPort, weight int) *ipvs.Destination {
 	return &ipvs.Destination{Address: endpoint.Addr().AsSlice(), Port: endpoint.Port(), Weight: weight}
 }
 
-func (k *kernel) addRealServer(at key, endpoint netip.AddrPort) error {
-	return serverError(at, "add an endpoint to", k.ipvs.NewDestination(k.service(at, scheduling{}), destination(endpoint, 1)))
+func (k *kernel) addRealServer(at key, endpoint netip.AddrPort, weight int) error {
+	return serverError(at, "add an endpoint to", k.ipvs.NewDestination(k.service(at, scheduling{}), destination(endpoint, weight)))
 }
 
 func (k *kernel) setWeight(at key, endpoint netip.AddrPort, weight int) error {

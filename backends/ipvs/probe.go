@@ -22,7 +22,7 @@ import (
 
 // probe tries each thing that the backend needs, and leaves none of them behind.
 func (b *familyBackend) probe(ctx context.Context) error {
-	for _, try := range []func() error{b.kernel.openIPVS, b.tryScheduler, b.tryLink, func() error { return b.tryRules(ctx) }} {
+	for _, try := range []func() error{b.kernel.openIPVS, b.tryScheduler, b.findSchedulers, b.tryLink, func() error { return b.tryRules(ctx) }} {
 		if err := try(); errors.Is(err, unix.EPERM) {
 			return fmt.Errorf("cannot use IPVS: %w; it needs CAP_NET_ADMIN", unix.EPERM)
 		} else if err != nil {
@@ -33,21 +33,27 @@ func (b *familyBackend) probe(ctx context.Context) error {
 }
 
 func (b *familyBackend) tryScheduler() error {
-	at := key{netip.MustParseAddrPort("198.51.100.0:20000"), model.TCP} // reserved for documentation
-	if b.kernel.family == model.IPv6 {
-		at = at.on(netip.MustParseAddr("2001:db8::"))
-	}
-	name := b.config.IPVS.Scheduler
-	// The kernel looks for the scheduler before it looks for such a server.
-	switch err := b.kernel.addServer(at, schedulingFor(b.config.IPVS, 0)); {
+	switch err := b.kernel.tryScheduling(defaultScheduling(b.config.IPVS)); {
 	case errors.Is(err, unix.ENOENT):
-		return fmt.Errorf("the kernel has no IPVS scheduler %q; load the module ip_vs_%[1]s, or choose another with --ipvs-scheduler", name)
+		return fmt.Errorf("the kernel has no IPVS scheduler %q; load the module ip_vs_%[1]s, or choose another with --ipvs-scheduler", b.config.IPVS.Scheduler)
 	case errors.Is(err, unix.EAFNOSUPPORT):
 		return fmt.Errorf("the kernel's IPVS has no %s support: %w", b.kernel.family, err)
-	case err != nil && !errors.Is(err, unix.EEXIST):
+	default:
 		return err
 	}
-	return b.kernel.deleteServer(at)
+}
+
+// tryScheduling adds a virtual server and deletes it. It fails with ENOENT if the kernel lacks the scheduler.
+func (k *kernel) tryScheduling(t scheduling) error {
+	at := key{netip.MustParseAddrPort("198.51.100.0:20000"), model.TCP} // reserved for documentation
+	if k.family == model.IPv6 {
+		at = at.on(netip.MustParseAddr("2001:db8::"))
+	}
+	// The kernel looks for the scheduler before it looks for such a server.
+	if err := k.addServer(at, t); err != nil && !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	return k.deleteServer(at)
 }
 
 func (b *familyBackend) tryLink() error {

@@ -24,26 +24,12 @@ type server struct {
 
 	inKernel   bool
 	scheduling scheduling
-	active     plan.Endpoints          // with weight 1
+	active     plan.Endpoints
+	heavier    map[netip.AddrPort]int  // the weights of those, where they are not 1
 	draining   map[netip.AddrPort]bool // with weight 0
 	due        time.Time               // of the next poll of those
 	pause      time.Duration
 	deadline   time.Time // for its connections, once the frontend has gone
-}
-
-func schedulingFor(c config.IPVS, affinity time.Duration) scheduling {
-	t := scheduling{scheduler: c.Scheduler}
-	if c.Scheduler == "sh" || c.Scheduler == "mh" {
-		// Without fallback, a client whose hash leads to a draining endpoint is refused.
-		t.flags = flagFallback
-		if c.Hash == config.AddressAndPort || (c.Hash == config.UsualHash && c.Scheduler == "mh") {
-			t.flags |= flagHashPort
-		}
-	}
-	if affinity > 0 {
-		t.flags, t.timeout = t.flags|flagPersistent, uint32(affinity/time.Second)
-	}
-	return t
 }
 
 // load takes over a virtual server as the kernel has it.
@@ -51,8 +37,9 @@ func (s *server) load(k *kernel, at key, t scheduling) error {
 	realServers, err := k.realServers(at)
 	s.inKernel, s.scheduling = true, t
 	for _, endpoint := range slices.SortedFunc(maps.Keys(realServers), netip.AddrPort.Compare) {
-		if realServers[endpoint].weight == 1 {
+		if weight := realServers[endpoint].weight; weight > 0 {
 			s.active = append(s.active, plan.Endpoint{AddrPort: endpoint})
+			s.recordWeight(endpoint, weight)
 			continue
 		}
 		if realServers[endpoint].weight != 0 && err == nil {
@@ -68,7 +55,7 @@ func (s *server) load(k *kernel, at key, t scheduling) error {
 func (s *server) write(k *kernel, at key, c config.IPVS) error {
 	wanted := s.endpoints()
 	if len(wanted) > 0 {
-		if err := s.ensure(k, at, schedulingFor(c, s.Port.Affinity)); err != nil {
+		if err := s.ensure(k, at, k.schedulingFor(c, s.Port)); err != nil {
 			return err
 		}
 	}
@@ -83,6 +70,7 @@ func (s *server) write(k *kernel, at key, c config.IPVS) error {
 		if err := k.setWeight(at, endpoint.AddrPort, 0); err != nil {
 			return err
 		}
+		delete(s.heavier, endpoint.AddrPort)
 		s.startDraining(endpoint.AddrPort)
 	}
 	s.active = wanted
@@ -106,7 +94,7 @@ func (s *server) ensure(k *kernel, at key, wanted scheduling) error {
 	return k.updateServer(at, wanted)
 }
 
-// activateAll gives endpoints weight 1, and returns those that the kernel accepted. It refuses a
+// activateAll gives endpoints their weights, and returns those that the kernel accepted. It refuses a
 // broadcast address, which anyone can write into an EndpointSlice, and that must not fail the sync.
 func (s *server) activateAll(k *kernel, at key, wanted plan.Endpoints) (plan.Endpoints, error) {
 	var refused plan.Endpoints
@@ -125,12 +113,27 @@ func (s *server) activateAll(k *kernel, at key, wanted plan.Endpoints) (plan.End
 }
 
 func (s *server) activate(k *kernel, at key, endpoint netip.AddrPort) error {
-	switch {
-	case s.active.Has(endpoint):
+	old, weight := s.weight(endpoint), s.Port.Weight(endpoint)
+	s.recordWeight(endpoint, weight)
+	switch isActive := s.active.Has(endpoint); {
+	case isActive && old == weight:
 		return nil
-	case s.draining[endpoint]:
+	case isActive || s.draining[endpoint]:
 		delete(s.draining, endpoint)
-		return k.setWeight(at, endpoint, 1)
+		return k.setWeight(at, endpoint, weight)
 	}
-	return k.addRealServer(at, endpoint)
+	return k.addRealServer(at, endpoint, weight)
+}
+
+func (s *server) weight(endpoint netip.AddrPort) int { return max(s.heavier[endpoint], 1) }
+
+func (s *server) recordWeight(endpoint netip.AddrPort, weight int) {
+	if weight == 1 {
+		delete(s.heavier, endpoint)
+		return
+	}
+	if s.heavier == nil {
+		s.heavier = map[netip.AddrPort]int{}
+	}
+	s.heavier[endpoint] = weight
 }

@@ -65,6 +65,11 @@ func (t *table) recordAllChainHashes() error {
 			return err
 		}
 	}
+	for name, rules := range t.programmed.turnChains {
+		if err := t.recordChainHash(name, rules); err != nil {
+			return err
+		}
+	}
 	for k, endpoints := range t.programmed.endpointsByAge {
 		if err := t.recordChainHash(t.programmed.frontendChainName(k), len(endpoints)); err != nil {
 			return err

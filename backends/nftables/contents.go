@@ -28,6 +28,7 @@ type contents struct {
 
 	slots          map[listKey][]plan.Endpoint // in the order that the kernel has, and so not sorted
 	endpointsByAge map[listKey][]plan.Endpoint // for lists with a per-frontend chain, oldest first
+	turnChains     map[string]int              // the number of rules in each
 }
 
 type set struct {
@@ -50,6 +51,7 @@ func newContents(rb ruleBuilder, frontends int) *contents {
 		sets:           map[setID]*set{},
 		slots:          make(map[listKey][]plan.Endpoint, frontends),
 		endpointsByAge: map[listKey][]plan.Endpoint{},
+		turnChains:     map[string]int{},
 	}
 }
 

@@ -2,7 +2,8 @@
 //
 // The rules mention no Service. Services are elements of hash sets and maps, so a change
 // writes a few elements, and a packet traverses the same few rules in a cluster of any size.
-// The exception is affinity where the kernel forbids header writes; see frontendchains.go.
+// The exceptions are a port whose endpoints take turns (turnpick.go), and affinity where the
+// kernel forbids header writes (frontendchains.go).
 //
 // # Packet path
 //
@@ -13,6 +14,8 @@
 //	    ip/pod-cluster/...       choose the route by origin; mark for masquerading
 //	      ip-cluster, ip-local
 //	        ip-cluster-recall    DNAT to the endpoint of the client's affinity entry
+//	        ip-cluster-turns/... DNAT to the endpoint whose turn it is
+//	        ip-cluster-source-hash, -connection-hash  DNAT by a consistent hash
 //	        ip-cluster-over-16   DNAT to a random endpoint of a long list
 //	        ip-cluster-pick      DNAT to a random endpoint of up to 16
 //	filter-input, filter-forward, filter-output (established packets are accepted first)

@@ -55,12 +55,6 @@ type familyBackend struct {
 	firewall *firewall.Watcher
 }
 
-func (b *familyBackend) Capabilities() plan.Capabilities {
-	caps := Capabilities()
-	caps.NoReports = b.noReports
-	return caps
-}
-
 func (b *familyBackend) Sync(ctx context.Context, u backend.Update) (time.Duration, error) {
 	again, err := b.table.Sync(ctx, u)
 	if err == nil {

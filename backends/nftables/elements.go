@@ -70,7 +70,8 @@ func sharedElement(a plan.SharedAddr) (_ element, needed bool) {
 func (e *edit) setFrontend(key plan.Key, old, now plan.Target) {
 	e.replace(e.elements(old), e.elements(now))
 	for _, verdict := range listVerdicts {
-		e.setSlots(listKey{key, verdict}, routedEndpoints(old, verdict), routedEndpoints(now, verdict))
+		e.setSlots(listKey{key, verdict}, randomSlots(old, verdict), randomSlots(now, verdict))
+		e.setTurnChain(listKey{key, verdict}, old, now)
 		if !e.writesHeaders {
 			e.setFrontendChain(listKey{key, verdict}, old, now)
 		}
@@ -94,9 +95,10 @@ func (e *edit) elements(target plan.Target) []element {
 		all = append(all, element{set: fk.set(allowedSet).with(source.Bits()), key: key.addr(source.Addr())})
 	}
 	for _, verdict := range listVerdicts {
-		for n := smallestClass; n < len(routedEndpoints(target, verdict)); n *= classStep {
+		for n, slots := smallestClass, len(randomSlots(target, verdict)); n < slots; n *= classStep {
 			all = append(all, element{set: list{fk, verdict}.set(sizeClassSet).with(n), key: key})
 		}
+		all = appendHashElements(e.appendTurnElements(all, target, verdict), target, verdict)
 	}
 	if target.Port.Affinity > 0 {
 		all = append(all, e.affinityElements(target)...)

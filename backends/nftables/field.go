@@ -17,6 +17,7 @@ import (
 type field struct {
 	kind fieldKind
 	n    uint32
+	seed uint32 // of a hash
 }
 
 type fieldKind uint8
@@ -33,6 +34,10 @@ const (
 	replySourcePortField
 	slotField
 	constantField
+	turnField
+	sourceHashField
+	connectionHashField
+	sourcePortField
 )
 
 var (
@@ -52,14 +57,25 @@ var (
 )
 
 // sourceRange is the source address, cut to a prefix length.
-func sourceRange(bits int) field { return field{sourceAddrField, uint32(bits)} }
+func sourceRange(bits int) field { return field{kind: sourceAddrField, n: uint32(bits)} }
 
 // slot is a random number below n.
-func slot(n int) field { return field{slotField, uint32(n)} }
+func slot(n int) field { return field{kind: slotField, n: uint32(n)} }
+
+// turn is a number that counts from 0 to n-1 and starts again. Each rule has its own.
+func turn(n int) field { return field{kind: turnField, n: uint32(n)} }
+
+// clientHash is a number below n that follows from the client's address, and for ConnectionHash from its port too.
+func clientHash(algorithm model.Algorithm, seed, n uint32) field {
+	if algorithm == model.ConnectionHash {
+		return field{connectionHashField, n, seed}
+	}
+	return field{sourceHashField, n, seed}
+}
 
 // constant is the number n. It is encoded as a counter modulo 1 with offset n, because nft cannot print a
 // key that contains a literal.
-func constant(n uint32) field { return field{constantField, n} }
+func constant(n uint32) field { return field{kind: constantField, n: n} }
 
 func (f field) isAddr() bool {
 	return f.kind == sourceAddrField || f.kind == destAddrField || f.kind == origSourceAddrField || f.kind == origDestAddrField || f.kind == replySourceAddrField
@@ -121,9 +137,27 @@ func (rb ruleBuilder) loadAt(reg uint32, f field) statement {
 		return loadTuple(reg, replyDirection, unix.NFT_CT_PROTO_SRC)
 	case slotField:
 		return rb.encode(&expr.Numgen{Register: reg, Type: unix.NFT_NG_RANDOM, Modulus: f.n})
+	case turnField:
+		return rb.encode(&expr.Numgen{Register: reg, Type: unix.NFT_NG_INCREMENTAL, Modulus: f.n})
+	case sourcePortField:
+		return rb.encode(&expr.Payload{DestRegister: reg, Base: expr.PayloadBaseTransportHeader, Len: 2})
+	case sourceHashField:
+		return rb.hashAt(reg, f, sourceAddr)
+	case connectionHashField:
+		return rb.hashAt(reg, f, sourceAddr, field{kind: sourcePortField})
 	default:
 		return rb.encode(&expr.Numgen{Register: reg, Type: unix.NFT_NG_INCREMENTAL, Modulus: 1, Offset: f.n})
 	}
+}
+
+// hashAt loads some fields from a register on, and replaces the first with their hash.
+func (rb ruleBuilder) hashAt(reg uint32, hash field, of ...field) (s statement) {
+	for i, f := range of {
+		s = append(s, rb.loadAt(reg+rb.width(of[:i]...)/4, f)...)
+	}
+	return rule(s, rb.encode(&expr.Hash{
+		Type: expr.HashTypeJenkins, SourceRegister: reg, DestRegister: reg, Length: rb.width(of...), Modulus: hash.n, Seed: hash.seed,
+	}))
 }
 
 // addrOffset is where an address lies in the IP header.

@@ -26,8 +26,10 @@ func (e *edit) frontendChainElements(target plan.Target) []element {
 	return all
 }
 
-func (rb ruleBuilder) frontendChainName(k listKey) string {
-	name := k.list().String() + "-own"
+func (rb ruleBuilder) frontendChainName(k listKey) string { return rb.chainNameFor("-own", k) }
+
+func (rb ruleBuilder) chainNameFor(purpose string, k listKey) string {
+	name := k.list().String() + purpose
 	if k.Addr.IsValid() {
 		name += "/" + strings.ReplaceAll(k.Addr.String(), ":", ".")
 	}
@@ -51,7 +53,8 @@ func (e *edit) setFrontendChain(k listKey, old, now plan.Target) {
 	order := slices.Concat(filterByMembership(was, wanted, true), filterByMembership(wanted, routedEndpoints(old, k.verdict), false))
 	if len(was) == 0 {
 		order = wanted
-	} else if slices.Equal(was, order) && old.Port.Affinity == now.Port.Affinity && old.Port.ClusterIP == now.Port.ClusterIP {
+	} else if slices.Equal(was, order) && old.Port.Affinity == now.Port.Affinity && old.Port.ClusterIP == now.Port.ClusterIP &&
+		slices.Equal(old.Port.Repeated(order), now.Port.Repeated(order)) {
 		return
 	}
 	e.endpointsByAge[k] = order
@@ -68,11 +71,14 @@ func filterByMembership(some []plan.Endpoint, list plan.Endpoints, want bool) []
 func (rb ruleBuilder) frontendChainRules(target plan.Target, endpoints []plan.Endpoint) []statement {
 	entries := setID{kind: fallbackAffinitySet}
 	var byEntry, atRandom []statement
-	for i, endpoint := range endpoints {
+	slots := target.Port.Repeated(endpoints)
+	for i, endpoint := range slots {
 		key := []field{sourceAddr, constant(endpointNumber(plan.KeyOf(target.Port.ID()), endpoint.AddrPort))}
 		use := rule(rb.updateElement(entries, target.Port.Affinity, key...), rb.protocolIs(target.Protocol), rb.loadEndpoint(endpoint.AddrPort), rb.dnat())
-		byEntry = append(byEntry, rule(rb.in(entries, key...), use))
-		atRandom = append(atRandom, rule(rb.oneIn(len(endpoints)-i), use))
+		if i == 0 || endpoint != slots[i-1] {
+			byEntry = append(byEntry, rule(rb.in(entries, key...), use))
+		}
+		atRandom = append(atRandom, rule(rb.oneIn(len(slots)-i), use))
 	}
 	return append(byEntry, atRandom...)
 }

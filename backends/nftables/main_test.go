@@ -62,6 +62,7 @@ func (s setup) start(t *testing.T, host *testbed.Host, o plan.Options) *node {
 	}))
 	t.Cleanup(func() { must(t, n.table.Close()) })
 	n.table.writesHeaders = n.table.writesHeaders && !s.frontendChains
+	n.planner.SetCapabilities(n.table.Capabilities())
 	return n
 }
 

@@ -7,15 +7,29 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/model"
+	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
 // features are the optional parts of the kernel.
 type features struct {
 	writesHeaders bool // rules may change a packet's header, which newer kernels forbid in a user namespace
 	noReports     bool // it cannot log packets to the process
+	noHashes      bool
 }
 
-const headerWrites, reports = "header-writes", "reports"
+// Capabilities are those of the mode, less what this kernel lacks.
+func (f features) Capabilities() plan.Capabilities {
+	caps := Capabilities()
+	caps.NoReports, caps.RandomAffinity = f.noReports, !f.writesHeaders
+	if f.noHashes {
+		caps.Algorithms &^= model.AlgorithmsOf(model.SourceHash, model.ConnectionHash)
+	}
+	return caps
+}
+
+const headerWrites, reports, hashes = "header-writes", "reports", "nft_hash"
 
 // probe tests each kernel feature that the layout uses, in a transaction that is never committed. A
 // version number would not reveal missing modules or a vendor's backports.
@@ -39,6 +53,7 @@ func probe(c *conn, rb ruleBuilder) (features, error) {
 		{"nft_reject_" + family, nil, []statement{rb.reset(), rb.portUnreachable()}},
 		{"dynamic-maps", nil, []statement{rb.updateElement(entries, time.Second, entry...), rb.deleteElement(entries, entry...)}},
 		{reports, nil, []statement{rb.report(1, 1)}},
+		{hashes, nil, []statement{rb.load(clientHash(model.ConnectionHash, 1, plan.HashGroups))}},
 		{headerWrites, nil, []statement{rule(rb.load(destAddr), rb.writeAddr(destAddr))}},
 	} {
 		b.addChain(feature)
@@ -62,6 +77,8 @@ func interpretProbe(batchErrs []batchError, rb ruleBuilder) (f features, _ error
 			return f, fmt.Errorf("the kernel's nftables has no %s support: %w", rb.family, r)
 		case r.object == headerWrites:
 			f.writesHeaders = false
+		case r.object == hashes:
+			f.noHashes = true
 		case r.object == reports:
 			f.noReports = true
 		default:

@@ -4,8 +4,10 @@ package nftables
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 
+	"github.com/kubeproxy/kube-proxy/shared/model"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
@@ -24,11 +26,11 @@ const (
 	largestClass  = 1 << 16 // the planner's limit on endpoints
 )
 
-// randomPick adds the chains that choose an endpoint from one kind of list: by affinity, then by size
-// class, then from the first 16 slots.
+// randomPick adds the chains that choose an endpoint from one kind of list: by affinity, then by turns
+// or a hash, then by size class, then from the first 16 slots.
 func (l *layout) randomPick(list list) {
 	key := list.frontendKind.packetKey()
-	rules := l.affinityLookupRules(list)
+	rules := slices.Concat(l.affinityLookupRules(list), l.turnRules(list), l.hashRules(list))
 	if over := list.set(sizeClassSet).with(smallestClass); l.has(over) {
 		rules = append(rules, rule(l.in(over, key...), l.jump(l.classChain(over))))
 	}
@@ -64,6 +66,19 @@ func (l *layout) classChain(over setID) string {
 	return l.add(over.definition().name, append(rules, tries...)...)
 }
 
+// randomSlots returns the contents of a list's slots, sorted. A heavier endpoint fills several. With another
+// algorithm, a single slot serves the packets that its lookups miss.
+func randomSlots(t plan.Target, v plan.Verdict) plan.Endpoints {
+	list := routedEndpoints(t, v)
+	switch {
+	case len(list) == 0:
+		return nil
+	case t.Port.Algorithm != model.Auto:
+		return plan.Endpoints{t.Port.LastResort(list)}
+	}
+	return t.Port.Repeated(list)
+}
+
 // setSlots updates one endpoint list, and writes only the slots that change.
 func (e *edit) setSlots(k listKey, was, wanted plan.Endpoints) {
 	old := e.slots[k]
@@ -95,17 +110,31 @@ func assignSlots(old []plan.Endpoint, was, wanted plan.Endpoints) []plan.Endpoin
 	if len(old) == 0 {
 		return wanted
 	}
-	lost, unplaced := plan.Endpoints(slices.Collect(was.Without(wanted))), slices.Collect(wanted.Without(was))
+	isLost, unplaced := onceEach(slices.Collect(was.Without(wanted))), slices.Collect(wanted.Without(was))
 	now := make([]plan.Endpoint, len(wanted))
 	for _, endpoint := range old[copy(now, old):] {
-		if !lost.Has(endpoint.AddrPort) {
+		if !isLost(endpoint.AddrPort) {
 			unplaced = append(unplaced, endpoint)
 		}
 	}
 	for i := 0; len(unplaced) > 0; i++ {
-		if i >= len(old) || lost.Has(now[i].AddrPort) {
+		if i >= len(old) || isLost(now[i].AddrPort) {
 			now[i], unplaced = unplaced[0], unplaced[1:]
 		}
 	}
 	return now
+}
+
+// onceEach returns a test that is true for an endpoint as many times as a sorted list has it.
+func onceEach(list plan.Endpoints) func(netip.AddrPort) bool {
+	used := make([]bool, len(list))
+	return func(endpoint netip.AddrPort) bool {
+		for i, _ := list.Search(endpoint); i < len(list) && list[i].AddrPort == endpoint; i++ {
+			if !used[i] {
+				used[i] = true
+				return true
+			}
+		}
+		return false
+	}
 }

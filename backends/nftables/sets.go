@@ -75,6 +75,12 @@ const (
 	frontendChainsMap   // without header writes: frontend to its per-frontend chain
 	fallbackAffinitySet // without header writes: client and endpoint; the kernel fills it
 
+	turnChainsMap // a frontend whose endpoints take turns to the chain that counts them
+	turnsMap      // a long list of turns and a position in it to the endpoint
+	hashedSet     // the frontends of one hashing algorithm
+	hashGroupsSet // those frontends, with the groups of clients that try a table of n slots
+	hashSlotsMap  // such a frontend and a slot of that table to the endpoint
+
 	hairpinSet
 	rejectOtherPortsSet
 	nodeAddrsSet
@@ -85,9 +91,10 @@ const (
 type setID struct {
 	kind setKind
 	list
-	routes   plan.Routes
-	protocol model.Protocol
-	n        int
+	routes    plan.Routes
+	protocol  model.Protocol
+	algorithm model.Algorithm
+	n         int
 }
 
 func (fk frontendKind) set(kind setKind) setID {
@@ -142,6 +149,16 @@ func (id setID) definition() definition {
 		return definition{name: l.String() + "-own", key: fk.packetKey(), holdsJumps: true}
 	case fallbackAffinitySet:
 		return definition{name: "own-affinity-entries", key: []field{sourceAddr, constant(0)}}
+	case turnChainsMap:
+		return definition{name: l.String() + "-turns", key: fk.packetKey(), holdsJumps: true}
+	case turnsMap:
+		return definition{name: "long-turns", key: []field{constant(0), constant(0), slot(1)}, value: endpoint}
+	case hashedSet:
+		return definition{name: fmt.Sprintf("%s-%s", l, id.algorithm), key: fk.packetKey()}
+	case hashGroupsSet:
+		return definition{name: fmt.Sprintf("%s-%s-%d-groups", l, id.algorithm, id.n), key: fk.packetKey(slot(1))}
+	case hashSlotsMap:
+		return definition{name: fmt.Sprintf("%s-%s-%d", l, id.algorithm, id.n), key: fk.packetKey(slot(1)), value: endpoint}
 	case hairpinSet:
 		return definition{name: "hairpin-pairs", key: []field{sourceAddr, destAddr}}
 	case rejectOtherPortsSet:

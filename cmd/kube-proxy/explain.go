@@ -17,7 +17,7 @@ import (
 )
 
 const explainFlagsHelp = `The question:
-  --from IP                  the client's address
+  --from IP[:PORT]           the client's address
   --interface NAME           by which its packets enter the node, if pods are told by that
   --format text|json
 

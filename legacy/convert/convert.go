@@ -98,6 +98,7 @@ func (v *converter) legacyOptions() config.LegacyOptions {
 		RetryListen:        !v.Config.BindAddressHardFail,
 		RemoteProfiling:    true,
 		WarnOfExternalIPs:  true,
+		IgnoreBalancing:    true,
 		Client: config.Client{
 			Anonymous:          v.Master != "" && client.Kubeconfig == "",
 			StreamLists:        true,

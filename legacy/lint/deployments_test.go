@@ -17,7 +17,7 @@ var (
 	noLoopback   = []string{"would narrow them to the node's primary addresses; the written config keeps them all", "nodePortAddresses: [all] ", "!on 127.0.0.1", "!loopback NodePorts"}
 
 	fromIPTables = []string{"host-firewall", "open-external-ips", "changed-serving", "kept-nodeports", "changed-backend"}
-	fromIPVS     = []string{"deprecated-mode", "stricter-local", "ipvs-drain", "unbound-addresses", "host-firewall", "open-external-ips", "changed-serving", "kept-nodeports", "changed-backend"}
+	fromIPVS     = []string{"deprecated-mode", "stricter-local", "changed-balancing", "ipvs-drain", "unbound-addresses", "host-firewall", "open-external-ips", "changed-serving", "kept-nodeports", "changed-backend"}
 )
 
 // facts restates each expected.md, which is model-labelled, as fragments of the report. There
@@ -77,11 +77,11 @@ var facts = map[string]struct {
 			"masqueradeAll: true masqueradeBit: 12 syncPeriod: 1m0s minSyncPeriod: 5s", "Linux 5.13", "past a host firewall", "!INVALID",
 		}},
 	"metallb-configmap-only": {fromIPVS,
-		"take-back configmap.yaml:1, lost-setting configmap.yaml:3 ipvs.scheduler, lost-setting configmap.yaml:3 ipvs.strictARP, lost-setting configmap.yaml:3 ipvs.tcpTimeout, " +
+		"take-back configmap.yaml:1, lost-setting configmap.yaml:3 ipvs.strictARP, lost-setting configmap.yaml:3 ipvs.tcpTimeout, " +
 			"partial-view configmap.yaml:1, carried-settings configmap.yaml:3",
 		noLoopback, []string{
 			"from ipvs mode", "command-line flags were not checked", "would silently drop iptables.masqueradeAll: true, ipvs.minSyncPeriod: 2s, ipvs.syncPeriod: 20s",
-			"masqueradeAll: true syncPeriod: 20s minSyncPeriod: 2s", "lc has no nftables equivalent: endpoints are picked at random",
+			"masqueradeAll: true syncPeriod: 20s minSyncPeriod: 2s", "lc becomes the algorithm least-connections", "algorithm: least-connections",
 			"idle connections follow conntrack.tcpEstablishedTimeout (24h0m0s here)", "MetalLB and its kind no longer need it", "stay until a reboot",
 		}},
 	"microk8s-args-file": {fromIPTables,
@@ -91,9 +91,9 @@ var facts = map[string]struct {
 			"healthAddress: 127.0.0.1:10256", "deprecated, and its 0 stops kube-proxy at start-up", "metricsAddress: \"off\"",
 		}},
 	"rke2-config-proxy-args": {fromIPVS,
-		"lost-setting config.yaml:8 --ipvs-scheduler, lost-setting config.yaml:7 --ipvs-strict-arp, partial-view config.yaml:5, managed config.yaml:5",
+		"lost-setting config.yaml:7 --ipvs-strict-arp, partial-view config.yaml:5, managed config.yaml:5",
 		noLoopback, []string{
-			"from ipvs mode", "!max-pods", "this view is partial", "wlc has no nftables equivalent", "--ipvs-strict-arp it has no effect on nftables", "!placeholder-join-token",
+			"from ipvs mode", "!max-pods", "this view is partial", "wlc becomes the algorithm least-connections", "--ipvs-strict-arp it has no effect on nftables", "!placeholder-join-token",
 		}},
 	"systemd-environment-file": {fromIPVS,
 		"removed-flag proxy.env:1 --logtostderr, removed-flag proxy.env:1 --log-dir, misplaced-key proxy.yml:9 ipvs.masqueradeAll, " +

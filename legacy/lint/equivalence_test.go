@@ -160,7 +160,10 @@ func differences(want, got config.Config, from, to string, report parsed) (all [
 	}
 	switch {
 	case from == "ipvs" && to != "ipvs":
-		all, want.IPVS = append(all, ipvsDifferences(want.IPVS, report)...), usual.IPVS
+		want.Algorithm = map[[2]string]model.Algorithm{
+			{"rr", "nftables"}: model.RoundRobin, {"rr", "iptables"}: model.RoundRobin, {"mh", "nftables"}: model.ConnectionHash,
+		}[[2]string{want.IPVS.Scheduler, to}]
+		all, want.IPVS = append(all, ipvsDifferences(want.IPVS, want.Algorithm, report)...), usual.IPVS
 	case from != "ipvs":
 		want.IPVS = usual.IPVS
 		if to == "ipvs" && got.IPVS.CaptureBit != got.MasqueradeBit {
@@ -178,9 +181,9 @@ func differences(want, got config.Config, from, to string, report parsed) (all [
 	return all
 }
 
-func ipvsDifferences(old config.IPVS, report parsed) (all []string) {
+func ipvsDifferences(old config.IPVS, algorithm model.Algorithm, report parsed) (all []string) {
 	for field, lost := range map[string]bool{
-		"scheduler": old.Scheduler != "rr", "strictARP": old.StrictARP, "tcpTimeout": old.TCP > 0, "tcpFinTimeout": old.TCPFin > 0, "udpTimeout": old.UDP > 0,
+		"scheduler": algorithm == model.Auto, "strictARP": old.StrictARP, "tcpTimeout": old.TCP > 0, "tcpFinTimeout": old.TCPFin > 0, "udpTimeout": old.UDP > 0,
 	} {
 		if lost && !report.names("lost-setting", "ipvs."+field) {
 			all = append(all, field)

@@ -24,7 +24,7 @@ var vocabulary = map[string][]string{
 	"detect-local-mode":  {"ClusterCIDR", "NodeCIDR", "BridgeInterface", "InterfaceNamePrefix"},
 	"hostname-override":  {"Node-1"},
 	"ipvs-exclude-cidrs": {"198.51.100.0/24"},
-	"ipvs-scheduler":     {"rr", "mh"},
+	"ipvs-scheduler":     {"rr", "mh", "dh"},
 	"logging-format":     {"text", "json"},
 	"feature-gates":      {"AllowServiceExternalIPs=false", "KubeProxyNFTablesLocalhostNodePorts=true", "KubeProxyNFTablesLocalhostNodePorts=true", "WatchListClient=false"},
 	"nodeport-addresses": {

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+
+	"github.com/kubeproxy/kube-proxy/shared/model"
 )
 
 // complete fills in the defaults that depend on other things, and checks the
 // settings against each other.
-func (c *Config) complete() error {
-	return cmp.Or(c.completeNodeName(), c.completeDetector(), c.checkCombinations())
+func (c *Config) complete(kind string) error {
+	return cmp.Or(c.completeNodeName(), c.completeDetector(), c.checkCombinations(), c.checkAlgorithm(kind))
 }
 
 func (c *Config) completeNodeName() error {
@@ -61,6 +63,16 @@ func (c *Config) checkCombinations() error {
 			c.named("min-sync-period"), c.MinSyncPeriod, c.named("sync-period"), c.SyncPeriod)
 	case c.Profiling && !c.MetricsAddress.IsValid():
 		return fmt.Errorf("%s is served on %s, which is off; change one of them", c.named("profiling"), c.named("metrics-address"))
+	}
+	return nil
+}
+
+func (c *Config) checkAlgorithm(kind string) error {
+	switch {
+	case kind == IPTablesKind && c.Algorithm > model.RoundRobin:
+		return fmt.Errorf("%s is %s, which iptables cannot do; choose random or round-robin, or use kube-proxy-nftables", c.named("algorithm"), c.Algorithm)
+	case c.Algorithm != model.Auto && c.IPVS.Scheduler != Default().IPVS.Scheduler:
+		return fmt.Errorf("%s has no effect when %s is %s; remove one of them", c.named("ipvs-scheduler"), c.named("algorithm"), c.Algorithm)
 	}
 	return nil
 }

@@ -8,6 +8,8 @@ package config
 import (
 	"net/netip"
 	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/model"
 )
 
 // APIVersion is the apiVersion of a configuration file.
@@ -40,6 +42,7 @@ type Config struct {
 	MasqueradeAll     bool
 	MasqueradeBit     int
 
+	Algorithm            model.Algorithm
 	EjectDeadEndpoints   bool
 	ResetLostConnections Resets
 

@@ -47,7 +47,7 @@ func (r Reader) Parse(args []string) (*Config, error) {
 	if r.Partial {
 		return c, nil
 	}
-	return c, c.complete()
+	return c, c.complete(r.Kind)
 }
 
 // File returns the value of --config, or "" if there is none.

@@ -20,6 +20,8 @@ type LegacyOptions struct {
 	WarnOfExternalIPs bool
 	// WarnOfSourceRanges reports each Service whose source ranges are left to its load balancer.
 	WarnOfSourceRanges bool
+	// IgnoreBalancing passes over the annotations that give algorithms and weights.
+	IgnoreBalancing bool
 	// BadSourceVIP is text that was given for WinKernel.SourceVIP and is no
 	// address. That matters only on a network that needs one.
 	BadSourceVIP string

@@ -102,6 +102,9 @@ func (c *Config) netfilterSettings() []setting {
 			"Masquerade every connection to a ClusterIP."},
 		{"masquerade-bit", "masqueradeBit", one(&c.MasqueradeBit, number(0, 31)),
 			"The bit of the packet mark that asks for masquerading."},
+		{"algorithm", "algorithm", one(&c.Algorithm, algorithm()),
+			"How to choose an endpoint, for the Services that do not say: random, round-robin, source-hash, connection-hash or least-connections. " +
+				"iptables has only the first two. auto is random, or with IPVS its scheduler."},
 		{"eject-dead-endpoints", "ejectDeadEndpoints", one(&c.EjectDeadEndpoints, boolean),
 			"Stop sending new connections to an endpoint that fails them, while the API still lists it as ready."},
 		{"reset-lost-connections", "resetLostConnections", one(&c.ResetLostConnections, resets),

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/kubeproxy/kube-proxy/shared/model"
 )
 
 func parsed[T any](placeholder string, parse func(string) (T, error)) syntax[T] {
@@ -31,6 +33,15 @@ func oneOf[T ~string](valid ...T) syntax[T] {
 	})
 	s.schema.Enum = texts(valid)
 	return s
+}
+
+func algorithm() syntax[model.Algorithm] {
+	names := oneOf(model.AlgorithmNames...)
+	return syntax[model.Algorithm]{shape: names.shape, parse: func(s string) (model.Algorithm, error) {
+		name, err := names.parse(s)
+		a, _ := model.ParseAlgorithm(name)
+		return a, err
+	}}
 }
 
 func texts[T ~string](values []T) (all []string) {

@@ -51,6 +51,11 @@ type Service struct {
 	KeepsDeadEndpoints bool
 	BadEjection        string
 
+	// Algorithm is the one that an annotation asks for. If that is invalid, it is Random and
+	// BadAlgorithm says why.
+	Algorithm    Algorithm
+	BadAlgorithm string
+
 	// PreserveDestination asks that an endpoint see the load balancer's address
 	// as the destination. Only Windows can do that.
 	PreserveDestination bool
@@ -84,6 +89,7 @@ type Slice struct {
 	Family    Family
 	Ports     []SlicePort // no two have the same name and protocol
 	Endpoints []Endpoint
+	Weight    *Weight   // nil unless an annotation gives one
 	Triggered time.Time // when the change behind this version happened, if known
 	Problems  []string
 }
@@ -121,8 +127,9 @@ type Node struct {
 
 // Changes is what has happened since the previous Changes.
 type Changes struct {
-	Services  []ServiceState // only those that changed
-	Ejections []Ejection     // all that are in force, the oldest first
+	Services  []ServiceState   // only those that changed
+	Ejections []Ejection       // all that are in force, the oldest first
+	Loads     map[PortID]*Load // only those that changed; nil for a port with no open connection
 	NodeState
 }
 

@@ -33,6 +33,12 @@ func (p *Port) describe(b *strings.Builder, s *Service) {
 	if p.Affinity > 0 {
 		fmt.Fprintf(b, " affinity=%s", p.Affinity)
 	}
+	if p.Algorithm != model.Auto {
+		fmt.Fprintf(b, " algorithm=%s", p.Algorithm)
+	}
+	if p.weights != nil {
+		fmt.Fprintf(b, " weights=%v", p.weights)
+	}
 	b.WriteByte('\n')
 	for _, o := range p.Omitted {
 		fmt.Fprintf(b, "  without %s: %s\n", o.Endpoint, o.Why)

@@ -48,11 +48,15 @@ func (p *Planner) applyEjections(all []model.Ejection, stale nameSet) {
 	for _, ports := range []map[model.PortID][]model.Ejection{old, p.ejections} {
 		for id := range ports {
 			if !slices.Equal(old[id], p.ejections[id]) {
-				for _, c := range p.claims[KeyOf(id)] {
-					stale.Insert(c.service.Name)
-				}
+				p.markPort(id, stale)
 			}
 		}
+	}
+}
+
+func (p *Planner) markPort(id model.PortID, stale nameSet) {
+	for _, c := range p.claims[KeyOf(id)] {
+		stale.Insert(c.service.Name)
 	}
 }
 

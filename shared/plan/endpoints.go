@@ -31,6 +31,7 @@ const (
 type candidate struct {
 	Endpoint
 	state              state
+	weight             uint8
 	live               bool // may keep its flows
 	terminating        bool
 	local              bool
@@ -48,17 +49,18 @@ type portName struct {
 type slicePort struct {
 	endpoints []model.Endpoint
 	port      uint16
+	weight    uint8
 }
 
-func slicesByPort(from []*model.Slice, family model.Family) map[portName][]slicePort {
+func (p *Planner) slicesByPort(from []*model.Slice) map[portName][]slicePort {
 	ports := map[portName][]slicePort{}
 	for _, slice := range from {
-		if slice.Family != family {
+		if slice.Family != p.plan.Family {
 			continue
 		}
 		for _, port := range slice.Ports {
 			name := portName{port.Name, port.Protocol}
-			ports[name] = append(ports[name], slicePort{slice.Endpoints, port.Port})
+			ports[name] = append(ports[name], slicePort{slice.Endpoints, port.Port, p.weightOf(slice)})
 		}
 	}
 	return ports
@@ -69,17 +71,18 @@ func (p *Planner) candidates(ports []slicePort) []candidate {
 	p.unsorted = p.unsorted[:0]
 	for _, t := range ports {
 		for _, endpoint := range t.endpoints {
-			p.unsorted = append(p.unsorted, p.candidate(endpoint, t.port))
+			p.unsorted = append(p.unsorted, p.candidate(endpoint, t.port, t.weight))
 		}
 	}
 	p.sorted = sortCandidates(p.sorted, p.unsorted)
 	return p.sorted
 }
 
-func (p *Planner) candidate(e model.Endpoint, port uint16) candidate {
+func (p *Planner) candidate(e model.Endpoint, port uint16, weight uint8) candidate {
 	c := candidate{
 		Endpoint: Endpoint{netip.AddrPortFrom(e.Addr, port), e.Node},
 		state:    unusable,
+		weight:   weight,
 		// With publishNotReadyAddresses an endpoint is ready but not serving.
 		// It is given new flows, so it must be allowed to keep them.
 		live:        e.Serving || e.Ready,
@@ -92,6 +95,7 @@ func (p *Planner) candidate(e model.Endpoint, port uint16) candidate {
 	switch {
 	case p.isUnreachable(e.Addr):
 		c.state, c.live, c.terminating = unreachable, false, false
+	case weight == 0:
 	case e.Ready:
 		c.state = ready
 	case e.Serving && e.Terminating:
@@ -132,6 +136,7 @@ func (c candidate) compare(o candidate) int {
 		cmp.Compare(c.nodeHint, o.nodeHint),
 		cmp.Compare(c.zoneHint, o.zoneHint),
 		trueFirst(c.terminating, o.terminating),
+		cmp.Compare(o.weight, c.weight),
 		cmp.Compare(c.Node, o.Node),
 	)
 }
@@ -152,7 +157,7 @@ func (p *Port) choose(all []candidate) {
 		}
 		switch {
 		case c.state == unusable:
-			p.omit(c, notReady)
+			p.omit(c, c.whyUnusable())
 		case c.state == unreachable:
 			p.omit(c, hostNetwork)
 		case c.state != best:
@@ -186,7 +191,7 @@ func chooseLocal(all []candidate, omit func(netip.AddrPort, Reason)) (list Endpo
 		case !c.local:
 			omit(c.AddrPort, notLocal)
 		case c.state == unusable:
-			omit(c.AddrPort, notReady)
+			omit(c.AddrPort, c.whyUnusable())
 		case c.state == unreachable:
 			omit(c.AddrPort, hostNetwork)
 		case c.state != best:
@@ -196,6 +201,13 @@ func chooseLocal(all []candidate, omit func(netip.AddrPort, Reason)) (list Endpo
 		}
 	}
 	return list
+}
+
+func (c candidate) whyUnusable() Reason {
+	if c.weight == 0 {
+		return zeroWeight
+	}
+	return notReady
 }
 
 func (p *Port) omit(c candidate, why Reason) {

@@ -26,7 +26,7 @@ func (p *Planner) Claimants(key Key) (names []model.Name) {
 // for ToCluster or ToLocal. One that lacks the port has the port number zero.
 func (p *Planner) LeftOut(name model.Name, port *Port, v Verdict) (left []Omission) {
 	from, id := p.inputs[name].Slices, portName{port.Name, port.Protocol}
-	all := p.candidates(slicesByPort(from, p.plan.Family)[id])
+	all := p.candidates(p.slicesByPort(from)[id])
 	if v == ToCluster {
 		left = slices.Clone(port.Omitted)
 	} else {

@@ -35,6 +35,11 @@ type Options struct {
 	// EjectDeadEndpoints has the kernel report failed connections, so that the node can find dead endpoints.
 	EjectDeadEndpoints bool
 
+	// Algorithm is for the Services that name none.
+	Algorithm model.Algorithm
+	// IgnoreBalancing passes over the annotations that give algorithms and weights.
+	IgnoreBalancing bool
+
 	Balancers    BalancerOptions
 	Capabilities Capabilities
 }
@@ -92,6 +97,14 @@ type Capabilities struct {
 	NoAffinity bool
 	// OneFamily says that only the node's primary family can be served.
 	OneFamily bool
+
+	// Algorithms are those that the kernel can follow. With any of them come weights.
+	Algorithms model.Algorithms
+	// Schedulers says that the kernel has the algorithms built in, and needs nothing but their
+	// names and the weights. Otherwise it follows Turns and HashTables.
+	Schedulers bool
+	// RandomAffinity says that a client with no affinity yet can only be given a random endpoint.
+	RandomAffinity bool
 
 	// NoSCTP says that the kernel cannot tell the ports of that protocol apart.
 	NoSCTP bool

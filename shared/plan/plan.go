@@ -84,6 +84,8 @@ type Port struct {
 	Live    Endpoints  // all that serve, and so may keep the flows they have
 	Omitted []Omission // why the other endpoints are not in Cluster
 
+	Balancing // how one endpoint of a list is chosen
+
 	// Ejected holds the endpoints that this node has found dead: those that it has therefore
 	// taken from Cluster or Local, and those that are Gone.
 	Ejected  []model.Ejection
@@ -227,8 +229,8 @@ type Verdict uint8
 
 // The verdicts.
 const (
-	ToCluster Verdict = iota // to any of Port.Cluster, with equal chance
-	ToLocal                  // to any of Port.Local, with equal chance
+	ToCluster Verdict = iota // to one of Port.Cluster
+	ToLocal                  // to one of Port.Local
 	Drop                     // nowhere, in silence
 	Reject                   // nowhere, and the client is told
 )
@@ -247,6 +249,7 @@ type Relay struct {
 	Listen    netip.AddrPort
 	Endpoints Endpoints     // never empty
 	Affinity  time.Duration // all clients count as one
+	Balancing
 }
 
 // Network holds what is true for all Services.

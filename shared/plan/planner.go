@@ -22,6 +22,7 @@ type Planner struct {
 	claims  claims
 
 	ejections map[model.PortID][]model.Ejection
+	loads     map[model.PortID]*model.Load
 
 	nodeMissing   bool    // a Node of the given name should exist, and does not
 	misplaced     nameSet // the Services with an endpoint that contradicts the Node's pod CIDRs
@@ -41,6 +42,7 @@ func NewPlanner(family model.Family, o Options) *Planner {
 			Services: map[model.Name]*Service{}, OtherProxies: map[model.Name]netip.Addr{}, shared: map[SharedAddr]int32{},
 		},
 		inputs: map[model.Name]model.ServiceState{}, claims: claims{}, hostDependent: nameSet{}, misplaced: nameSet{},
+		loads: map[model.PortID]*model.Load{},
 	}
 }
 
@@ -64,6 +66,7 @@ func (p *Planner) Apply(c model.Changes) Changes {
 		p.applyService(state, stale)
 	}
 	p.applyEjections(c.Ejections, stale)
+	p.applyLoads(c.Loads, stale)
 	changed := make([]ServiceChange, 0, len(stale))
 	for name := range stale {
 		if change, differs := p.replan(name); differs {

@@ -26,6 +26,7 @@ const (
 	hostNetwork
 	notLocal
 	noSuchPort
+	zeroWeight
 	// Ejected is the one reason that has details, in Port.Ejected.
 	Ejected
 )
@@ -45,6 +46,7 @@ func (r Reason) String() string {
 		Ejected:           "this node has ejected it",
 		notLocal:          "it is not on this node",
 		noSuchPort:        "its EndpointSlice has no port of this name and protocol",
+		zeroWeight:        "its EndpointSlice has the weight 0",
 		notReady:          "it is not ready",
 		stillDraining:     "it is terminating and others are ready",
 		hintedToOtherNode: "its hints name other nodes",

@@ -27,7 +27,7 @@ func (p *Planner) planService(state model.ServiceState) *Service {
 }
 
 func (p *Planner) inputProblems(state model.ServiceState) []string {
-	problems := slices.Concat(state.Service.Problems, p.externalIPProblems(state.Service))
+	problems := slices.Concat(state.Service.Problems, p.externalIPProblems(state.Service), p.balancingProblems(state))
 	if bad := state.Service.BadEjection; bad != "" && p.options.EjectDeadEndpoints {
 		problems = append(problems, bad)
 	}
@@ -48,12 +48,19 @@ type serviceBuilder struct {
 // report tells the Service's owner of a problem.
 func (b serviceBuilder) report(problem string) { b.out.Problems = append(b.out.Problems, problem) }
 
+// reportOnce is for a problem that several ports may have.
+func (b serviceBuilder) reportOnce(problem string) {
+	if !slices.Contains(b.out.Problems, problem) {
+		b.report(problem)
+	}
+}
+
 func (b serviceBuilder) fill(clusterIP netip.Addr) {
 	service := b.in.Service
 	addrs := slices.DeleteFunc(addresses(service, clusterIP), func(a address) bool {
 		return a.kind == ExternalIP && !b.allowsExternalIP(a.addr)
 	})
-	sources, slicesOf := b.allowedSources(addrs), slicesByPort(b.in.Slices, b.plan.Family)
+	sources, slicesOf := b.allowedSources(addrs), b.slicesByPort(b.in.Slices)
 	if b.options.Capabilities.Balancers {
 		b.out.Balancers = &Balancers{Addrs: b.endpointAddrs(), Ingress: map[Key]Ingress{}}
 	}
@@ -94,6 +101,7 @@ func (b serviceBuilder) port(spec model.ServicePort, candidates []candidate, add
 	}
 	port.choose(candidates)
 	b.eject(&port)
+	b.balance(&port, candidates)
 	if caps.Balancers {
 		b.keepOneTargetPort(&port)
 	}
@@ -149,7 +157,7 @@ func (b serviceBuilder) addRelay(port *Port, f Frontend) {
 	addr := b.network.NodePorts.Relayed
 	endpoints := port.Endpoints(f.Routes[FromOutside].Verdict)
 	if addr.IsValid() && port.Protocol == model.TCP && len(endpoints) > 0 {
-		b.out.Relays = append(b.out.Relays, Relay{netip.AddrPortFrom(addr, f.Port), endpoints, port.Affinity})
+		b.out.Relays = append(b.out.Relays, Relay{netip.AddrPortFrom(addr, f.Port), endpoints, port.Affinity, port.WithoutLoad()})
 	}
 }
 

@@ -34,6 +34,7 @@ type loop struct {
 	replaces  []backend.Driver
 	link      string        // the interface on which IPVS holds addresses
 	wake      chan struct{} // asks for a sync; see signal
+	newLoads  chan struct{} // see signalLoad
 	ejections *ejections
 	*instance
 
@@ -127,8 +128,8 @@ func (l *loop) checkHost(node model.Node) error {
 	return l.vet(host)
 }
 
-// awaitWork returns when there is cause to sync, or ctx has ended. Only a repair
-// or an ejection can make it return before notBefore.
+// awaitWork returns when there is cause to sync, or ctx has ended. Only a repair,
+// an ejection or a count of connections can make it return before notBefore.
 func (l *loop) awaitWork(ctx context.Context, notBefore time.Time) {
 	for wanted := false; ; {
 		var next time.Time
@@ -148,6 +149,8 @@ func (l *loop) awaitWork(ctx context.Context, notBefore time.Time) {
 			wanted = true
 		case <-l.wake:
 			wanted = true
+		case <-l.newLoads:
+			return
 		case <-l.ejections.changed:
 			if wanted = true; l.ejections.syncs.Allow() {
 				return

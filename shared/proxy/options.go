@@ -39,6 +39,9 @@ func (p Proxy) planOptions(families []model.Family) plan.Options {
 			OpenRestricted: c.WinKernel.LoadBalancerEnforcesSourceRanges, WarnIfOpen: c.Legacy.WarnOfSourceRanges,
 		},
 
+		Algorithm:       c.Algorithm,
+		IgnoreBalancing: c.Legacy.IgnoreBalancing,
+
 		LiberalConntrack:     c.Conntrack.TCPBeLiberal || host.LiberalConntrack(),
 		ResetLostConnections: c.ResetLostConnections == config.ResetAll,
 		EjectDeadEndpoints:   c.EjectDeadEndpoints,

@@ -71,6 +71,7 @@ func (p Proxy) run(ctx context.Context, in *instance) error {
 		p.followAPIServer(ctx, store)
 	}
 	l.startMonitors(ctx)
+	l.startCounters(ctx)
 	err = l.run(ctx)
 	stop()
 	l.readmitAll(ctx)
@@ -81,11 +82,11 @@ func (p Proxy) newLoop(k kernel, store *source.Store, status *health.Status, eve
 	l := &loop{
 		mode: p.Driver.Mode(), config: p.Config, store: store, status: status, events: events, unusable: k.unusable,
 		vet: p.Vet, replaces: p.Replaces, link: p.ownLink(),
-		wake: make(chan struct{}, 1), ejections: newEjections(), mu: newMutex(), instance: new(instance), listeners: newListenerWatch(host.Listeners),
+		wake: make(chan struct{}, 1), newLoads: make(chan struct{}, 1), ejections: newEjections(), mu: newMutex(), instance: new(instance), listeners: newListenerWatch(host.Listeners),
 	}
 	options := p.planOptions(k.families())
 	for _, family := range k.families() {
-		l.syncers = append(l.syncers, newSyncer(plan.NewPlanner(family, options), k.backends[family], status, events, l.ejections.signal))
+		l.syncers = append(l.syncers, newSyncer(plan.NewPlanner(family, options), k.backends[family], status, events, l.ejections.signal, l.signalLoad))
 	}
 	return l
 }

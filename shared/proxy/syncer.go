@@ -13,6 +13,7 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/internal/conntrack"
 	"github.com/kubeproxy/kube-proxy/shared/internal/health"
 	"github.com/kubeproxy/kube-proxy/shared/internal/kube"
+	"github.com/kubeproxy/kube-proxy/shared/internal/load"
 	"github.com/kubeproxy/kube-proxy/shared/internal/metrics"
 	"github.com/kubeproxy/kube-proxy/shared/internal/outlier"
 	"github.com/kubeproxy/kube-proxy/shared/internal/relay"
@@ -30,6 +31,7 @@ type syncer struct {
 	status  *health.Status
 	flows   *conntrack.Cleaner
 	monitor *outlier.Monitor
+	loads   *load.Counter
 	ports   *health.Ports
 	relays  *relay.Set
 
@@ -48,7 +50,7 @@ type syncer struct {
 	complained time.Time // when that was last logged
 }
 
-func newSyncer(planner *plan.Planner, b backend.Backend, status *health.Status, events *kube.Recorder, onEjection func()) *syncer {
+func newSyncer(planner *plan.Planner, b backend.Backend, status *health.Status, events *kube.Recorder, onEjection, onLoad func()) *syncer {
 	family := planner.Plan().Family
 	// A series that first appears at one shows no increase.
 	metrics.SyncFailures.WithLabelValues(family.String()).Add(0)
@@ -57,6 +59,7 @@ func newSyncer(planner *plan.Planner, b backend.Backend, status *health.Status, 
 	return &syncer{
 		family: family, planner: planner, backend: b, status: status,
 		flows: flows, monitor: outlier.NewMonitor(family, flows, onEjection),
+		loads:  load.NewCounter(family, flows.PortOf, onLoad),
 		damage: damage{reported: map[backend.Extent]string{}},
 		relays: relay.NewSet(family),
 		ports: health.NewPorts(family, status, func(s *plan.Service, err error) {
@@ -76,7 +79,7 @@ func (s *syncer) close() {
 func (s *syncer) sync(ctx context.Context, c model.Changes, triggers []source.Trigger) ([]plan.ServiceChange, error) {
 	s.repairInPlace(ctx)
 	s.planner.SetCapabilities(s.backend.Capabilities())
-	c.Ejections = s.monitor.Ejections()
+	c.Ejections, c.Loads = s.monitor.Ejections(), s.loads.Take()
 	u := backend.Update{Changes: s.planner.Apply(c), Plan: s.planner.Plan()}
 	if slices.ContainsFunc(c.Services, func(state model.ServiceState) bool { return state.Service != nil && state.Service.OtherProxy }) {
 		s.flows.SpareOtherProxies(u.Plan)
@@ -121,6 +124,9 @@ func (s *syncer) write(ctx context.Context, u backend.Update) (again time.Durati
 	// Flows are cleaned after the rules, or the next packet would bring the stale entry back.
 	s.flows.Follow(u.Plan, u.Changes.Frontends)
 	s.monitor.Follow(u.Changes.Frontends)
+	if !u.Plan.Capabilities.Schedulers {
+		s.loads.Follow(u.Changes.Frontends)
+	}
 	if u.Full {
 		s.finishFullWrite(u.Plan, time.Since(started))
 	}

@@ -45,6 +45,7 @@ var backendFacts = map[Backend]string{
 }
 
 func (a *assessment) leavingIPVS() {
+	a.reportAlgorithm()
 	a.report(finding.IPVSDrain, "mode",
 		"no other backend can take over the connections that IPVS carries, so they drain beside it, and those that are still open after 15 minutes end",
 		"set ipvsDrainTimeout in the written config if clients need longer")

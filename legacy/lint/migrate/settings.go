@@ -57,7 +57,6 @@ func (a *assessment) whyLost(s Setting) (meaning, remedy string) {
 }
 
 func (a *assessment) whyLostWithIPVS(s Setting) (meaning, remedy string) {
-	const orStay = ", or stay with --to ipvs"
 	idle := func(what, field string, now time.Duration) (string, string) {
 		value := "the host's value"
 		if now > 0 {
@@ -68,7 +67,7 @@ func (a *assessment) whyLostWithIPVS(s Setting) (meaning, remedy string) {
 	}
 	switch timeouts := a.dropIn.Conntrack; s.Field {
 	case "ipvs.scheduler":
-		return fmt.Sprintf("the scheduler %s has no %s equivalent: endpoints are picked at random", s.Value, a.To), checkUnused + orStay
+		return a.whySchedulerIsLost(s.Value)
 	case "ipvs.strictARP":
 		return fmt.Sprintf("it has no effect on %s, and MetalLB and its kind no longer need it, because kube-ipvs0 goes away; "+
 			"the sysctls arp_ignore and arp_announce that it set stay until a reboot", a.To), "set them yourself if other software needs them"

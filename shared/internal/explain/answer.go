@@ -81,6 +81,18 @@ type Endpoints struct {
 	List    string               `json:"list"` // cluster or local
 	Chosen  Some[netip.AddrPort] `json:"chosen"`
 	LeftOut []LeftOut            `json:"leftOut,omitempty"`
+
+	Algorithm string      `json:"algorithm"`       // auto if the kernel's own scheduler decides
+	Shares    Some[Share] `json:"shares,omitzero"` // absent if nothing is asked of the choice
+	// ForClient is where a hash sends the question's client, unless that has an affinity entry.
+	ForClient netip.AddrPort `json:"forClient,omitzero"`
+}
+
+// Share is the part of the connections, or with a hash of the clients, that an endpoint should get.
+type Share struct {
+	Endpoint netip.AddrPort `json:"endpoint"`
+	Weight   int            `json:"weight"`
+	Percent  float64        `json:"percent"`
 }
 
 // LeftOut is the endpoints that are missing from a list for one reason.

@@ -86,6 +86,7 @@ func (in *answerer) endpoints(s *plan.Service, port *plan.Port, list plan.Verdic
 			return o.Endpoint.String()
 		})
 	}
+	in.describeBalancing(e, port, port.Endpoints(list))
 	in.lists[id] = e
 	return e
 }

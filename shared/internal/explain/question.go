@@ -23,6 +23,7 @@ type Question struct {
 	Protocol model.Protocol
 
 	From      netip.Addr // the zero Addr for any client
+	FromPort  uint16     // zero if unknown
 	Interface string     // by which the client's packets enter the node; empty if unknown
 
 	SkipKernel bool // do not have the rules read back
@@ -76,6 +77,9 @@ func (q *Question) parseClient(from string) error {
 		return nil
 	}
 	addr, err := netip.ParseAddr(from)
+	if withPort, notWithPort := netip.ParseAddrPort(from); notWithPort == nil {
+		addr, q.FromPort, err = withPort.Addr(), withPort.Port(), nil
+	}
 	if err != nil || addr.Zone() != "" {
 		return fmt.Errorf("--from: %.80q is not an IP address", from)
 	}

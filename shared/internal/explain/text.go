@@ -147,6 +147,7 @@ func (p *page) endpoints(last Frontend, frontends []Frontend) {
 	}
 	for _, e := range lists {
 		p.line("%s endpoints: %s", e.List, listed(e.Chosen))
+		p.balancing(e)
 		for _, group := range e.LeftOut {
 			p.line("  without %s: %s", listed(group.Endpoints), group.Why)
 		}

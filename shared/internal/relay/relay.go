@@ -4,7 +4,6 @@ package relay
 
 import (
 	"errors"
-	"math/rand/v2"
 	"net"
 	"net/netip"
 	"sync"
@@ -88,7 +87,7 @@ func (s *Set) set(wanted plan.Relay) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.plan = wanted
+	r.plan, r.pick = wanted, newPicker(wanted)
 }
 
 func (s *Set) remove(addr netip.AddrPort) {
@@ -121,6 +120,8 @@ type relay struct {
 
 	mu               sync.Mutex
 	plan             plan.Relay
+	pick             picker
+	chosen           int // how many endpoints it has picked
 	affinityEndpoint netip.AddrPort
 	lastUsed         time.Time
 }
@@ -136,7 +137,7 @@ func (r *relay) accept() {
 			klog.ErrorS(err, "Cannot accept a connection to a loopback NodePort")
 			time.Sleep(acceptPause)
 		case r.takeSlot():
-			go r.forward(client, r.choose(time.Now()))
+			go r.forward(client, r.choose(client.RemoteAddr().(*net.TCPAddr).AddrPort(), time.Now()))
 		default:
 			reset(client)
 			logLimit.Do(func() {
@@ -155,11 +156,12 @@ func (l limits) takeSlot() bool {
 	}
 }
 
-func (r *relay) choose(now time.Time) netip.AddrPort {
+func (r *relay) choose(client netip.AddrPort, now time.Time) netip.AddrPort {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if now.Sub(r.lastUsed) >= r.plan.Affinity || !r.plan.Endpoints.Has(r.affinityEndpoint) {
-		r.affinityEndpoint = r.plan.Endpoints[rand.IntN(len(r.plan.Endpoints))].AddrPort
+		r.affinityEndpoint = r.pick(client, r.chosen)
+		r.chosen++
 	}
 	r.lastUsed = now
 	return r.affinityEndpoint

@@ -53,6 +53,7 @@ func convertService(in *corev1.Service) *model.Service {
 	readExternal(&out, in)
 	out.PreserveDestination = in.Annotations[preserveDestinationAnnotation] == "true"
 	readEjection(&out, in.Annotations)
+	readAlgorithm(&out, in.Annotations)
 	out.Problems = append(out.Problems, unassignedNodePorts(&in.Spec)...)
 	if len(clusterIPs) == 0 {
 		return unassigned(identity, &out, &in.Spec)

@@ -33,6 +33,7 @@ func convertSlice(in *discoveryv1.EndpointSlice) *model.Slice {
 			"EndpointSlice %s is ignored: its addressType is %q; set it to IPv4 or IPv6", in.Name, in.AddressType)}
 		return out
 	}
+	readWeight(out, in.Annotations)
 	readSlicePorts(out, in.Ports)
 	readEndpoints(out, in.Endpoints)
 	return out

@@ -20,7 +20,7 @@ const Node = "here"
 // leads to. Names, addresses and ports are few, so that Services often clash.
 func Walk(seed uint64, steps int) iter.Seq2[model.Changes, model.Changes] {
 	return func(yield func(step, whole model.Changes) bool) {
-		w := &walk{Rand: rand.New(rand.NewPCG(seed, 0)), states: map[model.Name]model.ServiceState{}}
+		w := &walk{Rand: rand.New(rand.NewPCG(seed, 0)), balancing: rand.New(rand.NewPCG(seed, 1)), states: map[model.Name]model.ServiceState{}}
 		w.around = w.surroundings()
 		for range steps {
 			step := w.step()
@@ -33,8 +33,9 @@ func Walk(seed uint64, steps int) iter.Seq2[model.Changes, model.Changes] {
 
 type walk struct {
 	*rand.Rand
-	states map[model.Name]model.ServiceState
-	around model.NodeState
+	balancing *rand.Rand // for algorithms and weights
+	states    map[model.Name]model.ServiceState
+	around    model.NodeState
 }
 
 func (w *walk) oneIn(n int) bool { return w.IntN(n) == 0 }
@@ -145,6 +146,9 @@ func (w *walk) service(name model.Name) *model.Service {
 		InvalidRanges:       w.oneIn(16),
 		OtherProxy:          w.oneIn(16),
 	}
+	if w.balancing.IntN(3) == 0 {
+		s.Algorithm = model.Algorithm(w.balancing.IntN(len(model.AlgorithmNames)))
+	}
 	if w.oneIn(8) {
 		s.SourceRanges = append(s.SourceRanges, netip.PrefixFrom(pick(w, netip.IPv4Unspecified(), netip.IPv6Unspecified()), 0))
 	}
@@ -172,6 +176,9 @@ func (w *walk) slice() *model.Slice {
 	s := &model.Slice{Family: []model.Family{model.IPv4, model.IPv6}[family], Ports: pick(w, ports(), ports(), some(w, ports()...))}
 	for i := range s.Ports {
 		s.Ports[i].Port = pick[uint16](w, 8080, 8080, 8081)
+	}
+	if w.balancing.IntN(8) == 0 {
+		s.Weight = &model.Weight{Value: uint8(w.balancing.IntN(4))}
 	}
 	count, hinted := pick(w, 1, 2, 3, 5, 40, 120), w.oneIn(3)
 	for range count {
