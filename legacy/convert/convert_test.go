@@ -68,7 +68,7 @@ func plainDefaults() *config.Config {
 	c.NodePortAddresses = []config.AddressChoice{{Range: everyIPv4}, {Range: loopbackIPv4}, {Range: everyIPv6}}
 	c.EjectDeadEndpoints, c.ResetLostConnections = false, config.ResetNone
 	c.ExternalIPRanges, c.IPTablesAcceptRules = []config.AddressChoice{{Keyword: config.All}}, false
-	c.Legacy = config.LegacyOptions{OpenUnlistedFamily: true, NoRelayMetrics: true, RetryListen: true, RemoteProfiling: true, WarnOfExternalIPs: true,
+	c.Legacy = config.LegacyOptions{OpenUnlistedFamily: true, NoRelayMetrics: true, RetryListen: true, RemoteProfiling: true, WarnOfExternalIPs: true, IgnoreBalancing: true,
 		Client: config.Client{StreamLists: true, ContentType: "application/vnd.kubernetes.protobuf", QPS: 5, Burst: 10}}
 	return c
 }

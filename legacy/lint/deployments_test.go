@@ -81,7 +81,7 @@ var facts = map[string]struct {
 			"partial-view configmap.yaml:1, carried-settings configmap.yaml:3",
 		noLoopback, []string{
 			"from ipvs mode", "command-line flags were not checked", "would silently drop iptables.masqueradeAll: true, ipvs.minSyncPeriod: 2s, ipvs.syncPeriod: 20s",
-			"masqueradeAll: true syncPeriod: 20s minSyncPeriod: 2s", "lc becomes the algorithm least-connections", "algorithm: least-connections",
+			"masqueradeAll: true algorithm: least-connections syncPeriod: 20s minSyncPeriod: 2s", "lc becomes the algorithm least-connections",
 			"idle connections follow conntrack.tcpEstablishedTimeout (24h0m0s here)", "MetalLB and its kind no longer need it", "stay until a reboot",
 		}},
 	"microk8s-args-file": {fromIPTables,

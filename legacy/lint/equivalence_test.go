@@ -160,9 +160,12 @@ func differences(want, got config.Config, from, to string, report parsed) (all [
 	}
 	switch {
 	case from == "ipvs" && to != "ipvs":
-		want.Algorithm = map[[2]string]model.Algorithm{
-			{"rr", "nftables"}: model.RoundRobin, {"rr", "iptables"}: model.RoundRobin, {"mh", "nftables"}: model.ConnectionHash,
-		}[[2]string{want.IPVS.Scheduler, to}]
+		want.Algorithm = map[string]model.Algorithm{
+			"rr": model.RoundRobin, "wrr": model.RoundRobin, "mh": model.ConnectionHash, "lc": model.LeastConnections, "nq": model.LeastConnections,
+		}[want.IPVS.Scheduler]
+		if to == "iptables" && want.Algorithm != model.RoundRobin {
+			want.Algorithm = model.Auto
+		}
 		all, want.IPVS = append(all, ipvsDifferences(want.IPVS, want.Algorithm, report)...), usual.IPVS
 	case from != "ipvs":
 		want.IPVS = usual.IPVS
