@@ -3,8 +3,10 @@ package winkernel
 import (
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/kubeproxy/kube-proxy/backends/winkernel/internal/hns"
+	"github.com/kubeproxy/kube-proxy/shared/model"
 )
 
 // A pod's host port can be a load balancer too: from a port of the node to that one pod. Nothing
@@ -17,7 +19,14 @@ func (b *familyBackend) mayBeHostPort(lb *balancer) bool {
 		return false
 	}
 	e := b.cache.endpoints[lb.Endpoints[0]]
-	return e == nil || !e.ours
+	return (e == nil || !e.ours) && !b.isForwardedHealthCheck(lb, e)
+}
+
+// isForwardedHealthCheck recognises one by its shape and its only endpoint, which is nil if it has gone.
+// It is on the host's own address if a Service's load balancer has that address.
+func (b *familyBackend) isForwardedHealthCheck(lb *balancer, e *endpoint) bool {
+	return lb.Key.Addr.IsValid() && lb.Key.Protocol == model.TCP && lb.Key.Port == lb.TargetPort &&
+		lb.MappingFlags&hns.LocalRoutedVIP == 0 && (e == nil || strings.EqualFold(e.Name, b.settings.RootEndpoint))
 }
 
 // isHostPort reports whether a load balancer is known to be a host port. Such a one is kept even if

@@ -47,7 +47,7 @@ func TestOnlyAProxysLeftoversAreDeleted(t *testing.T) {
 				allPorts.PortMappings[0] = hns.PortMapping{}
 				for _, others := range []hns.BalancerDoc{
 					flagged(18, "", 80, pod), flagged(0, "203.0.113.7", 81, pod), // as the pod's policies say
-					flagged(2, "", 82, other), flagged(0, nodeIP, 83, other), flagged(2, "0.0.0.0", 84, other), flagged(0, "127.0.0.1", 85, other),
+					flagged(2, "", 82, other), flagged(0, nodeIP, 8080, other), flagged(2, "0.0.0.0", 84, other), flagged(0, "127.0.0.1", 85, other),
 					flagged(hns.Internal, "10.0.9.1", 80, pod, other), allPorts,
 				} {
 					r.AddBalancer(others)
@@ -56,6 +56,7 @@ func TestOnlyAProxysLeftoversAreDeleted(t *testing.T) {
 				for _, proxys := range []hns.BalancerDoc{
 					flagged(0, "10.96.0.9", 80, pod), flagged(16, nodeIP, 80, pod), flagged(18, "", 30001, pod),
 					flagged(2, "", 30002, remote), flagged(2, "", 30003, pod, other),
+					flagged(0, nodeIP, 8080, r.local("cbr0", "10.244.1.2")), // a forwarded health check
 				} {
 					r.AddBalancer(proxys)
 				}

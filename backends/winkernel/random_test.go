@@ -50,6 +50,7 @@ func (h *history) oneIn(n int) bool { return h.IntN(n) == 0 }
 func (h *history) begin() {
 	w := &h.config.WinKernel
 	w.EnableDSR, w.ForwardHealthCheckVIP = h.oneIn(2), true
+	w.LoadBalancerEnforcesSourceRanges = !w.EnableDSR
 	h.nodeState.Node.IPs = nil
 	for i, addr := range addrs("10.1.0.1", "10.1.0.2", "fd00:1::1", "fd00:1::2") {
 		h.macs[addr] = hns.MAC{0, 0x15, 0x5d, 0, 0, byte(i)}
