@@ -11,5 +11,6 @@ import (
 var subject = backendtest.Subject{Driver: Driver()}
 
 func BenchmarkColdLoad(b *testing.B)           { subject.ColdLoad(b, 10_000, 30_000) }
+func BenchmarkRestart(b *testing.B)            { subject.Restart(b, 10_000, 30_000) }
 func BenchmarkEndpointChange(b *testing.B)     { subject.EndpointChange(b, 100, 30_000) }
 func BenchmarkLargeServiceChange(b *testing.B) { subject.LargeServiceChange(b) }

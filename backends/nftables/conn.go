@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/nftmonitor"
+	"github.com/kubeproxy/kube-proxy/shared/nfnetlink"
 )
 
 // largeWrite is the size of about 2,000 elements. For the notification of each, the kernel holds a page
@@ -104,6 +105,7 @@ func (c *conn) commitSpan(b *batch, from, to int) (err error) {
 		if err != nil {
 			return 0
 		}
+		ownCommits[nfnetlink.Protocol(b.family)].Add(1)
 		return 1
 	}
 	if c.monitor != nil && len(b.span(from, to)) > largeWrite {

@@ -48,6 +48,13 @@
 // chains beside the old under another suffix, switches the base chains in one transaction, and
 // deletes the old objects after drainTime. Affinity entries are kept.
 //
-// The package keeps a record of what it wrote. An audit looks up each element by its key,
-// because dumping a set takes time that grows with the square of its size.
+// A start over a table that has the right sets adopts it instead, and writes the chains and the
+// elements that differ in one transaction.
+//
+// # Repair
+//
+// The package keeps a record of what it wrote, and a journal of what the kernel says that other
+// programs have touched. A repair compares only those objects, and restores them in one transaction.
+// If notifications were lost, an audit looks up each element by its key, because dumping a set takes
+// time that grows with the square of its size.
 package nftables

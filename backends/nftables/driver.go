@@ -85,6 +85,7 @@ func open(family model.Family, mark uint32, monitor *nftmonitor.Monitor) (*table
 	if err != nil {
 		return nil, errors.Join(err, c.close(), dumper.close())
 	}
+	t.startPrefetch()
 	return t, nil
 }
 

@@ -3,6 +3,9 @@
 package nftables
 
 import (
+	"errors"
+	"fmt"
+
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -59,10 +62,9 @@ func (t *table) findForeignElements(lock backend.Lock) ([]string, error) {
 
 // setsToDump returns the sets that we fill, less those for which the kernel counts as many elements as we do.
 func (t *table) setsToDump() (map[string]setID, error) {
-	listed, err := t.conn.query(t.family, unix.NFT_MSG_GETSET, netlink.Dump)
+	listed, err := t.conn.listSets(t.family)
 	ours := t.programmed.setsByName()
-	for _, s := range listed {
-		name := nfnetlink.String(s, unix.NFTA_SET_NAME)
+	for name, s := range listed {
 		if id, isOurs := ours[name]; isOurs && (id.filledByKernel() || nfnetlink.Uint(s, attrSetCount) == uint64(t.programmed.sets[id].count)) {
 			delete(ours, name)
 		}
@@ -70,13 +72,18 @@ func (t *table) setsToDump() (map[string]setID, error) {
 	return ours, err
 }
 
-// dumpSet calls visit with each encoded element of a set.
+// dumpSet calls visit with each encoded element of a set, which is valid only during the call. A missing
+// set has none.
 func (c *conn) dumpSet(family model.Family, set string, visit func(element []byte)) error {
-	replies, err := c.query(family, unix.NFT_MSG_GETSETELEM, netlink.Dump, nfnetlink.Text(unix.NFTA_SET_ELEM_LIST_SET, set))
-	for _, reply := range replies {
-		for _, el := range nfnetlink.All(nfnetlink.Find(reply, unix.NFTA_SET_ELEM_LIST_ELEMENTS)) {
+	request := nfnetlink.Request(unix.NFNL_SUBSYS_NFTABLES<<8|unix.NFT_MSG_GETSETELEM, netlink.Dump, nfnetlink.Protocol(family),
+		nfnetlink.Text(unix.NFTA_SET_ELEM_LIST_TABLE, tableName), nfnetlink.Text(unix.NFTA_SET_ELEM_LIST_SET, set))
+	err := nfnetlink.Conn{Conn: c.netlink}.Dump(request, func(body []byte) {
+		for _, el := range nfnetlink.All(nfnetlink.Find(body, unix.NFTA_SET_ELEM_LIST_ELEMENTS)) {
 			visit(el)
 		}
+	})
+	if err != nil && !errors.Is(err, unix.ENOENT) {
+		return fmt.Errorf("cannot read the set %s: %w", set, err)
 	}
-	return err
+	return nil
 }

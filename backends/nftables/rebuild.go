@@ -29,6 +29,11 @@ func (t *table) rebuild(p *plan.Plan) error {
 		return err
 	}
 	t.recordLocalnetOrigin(old, len(p.Network.NodePorts.Loopback) > 0)
+	if t.handle == 0 { // this is the first write
+		if t.handle, err = t.conn.tableHandle(t.family); err == nil && t.handle != 0 && t.adopt(p, old) == nil {
+			return nil
+		}
+	}
 	// switchOver fails if an existing object has the name of a base chain or an affinity set but another
 	// definition. The table is then recreated.
 	if err = t.switchOver(p, old); err != nil && !isOutOfMemory(err) && len(old) > 0 {

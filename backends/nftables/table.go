@@ -17,13 +17,14 @@ const tableName = "kube-proxy"
 // table is the backend of one family.
 type table struct {
 	conn   *conn
-	dumper *conn // for the audit, which dumps sets beside Sync
+	dumper *conn // for reading sets in the background
 	ruleBuilder
 
 	programmed *contents
 	handle     uint64 // the kernel's number for the table, which a new one does not share
 
 	chainHashes map[string]uint64 // of each chain, as the kernel listed it once it was written
+	prefetch    *prefetch         // nil after the first write
 	*journal
 }
 
@@ -60,6 +61,8 @@ func (t *table) sync(u backend.Update) error {
 // fullSync rebuilds the table. That undoes whatever other programs have done to it, so what they have
 // touched so far needs no check.
 func (t *table) fullSync(p *plan.Plan) error {
+	t.endPrefetch()
+	defer func() { t.prefetch = nil }()
 	t.forget()
 	if err := t.rebuild(p); err != nil {
 		return err

@@ -12,7 +12,7 @@ import (
 )
 
 // Diff reports the drift that reads of HNS have found since the last call. For Everything it first
-// audits all of HNS. For Hooks it reads nothing, since HNS has no call that is cheap enough.
+// audits all of HNS. Otherwise it reads nothing, since HNS has no call that is cheap enough.
 func (b *familyBackend) Diff(_ context.Context, scope backend.Scope) (differences []string, err error) {
 	if scope.Extent == backend.OneService {
 		return b.diffService(scope.Service)
