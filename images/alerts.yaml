@@ -41,3 +41,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The proxy on {{ $labels.instance }} keeps ejecting {{ $labels.cause }} endpoints that the API lists as ready.
+      # Drops are left out: source ranges ask for them, and a Local policy causes them on every node without a pod.
+      - alert: KubeProxyServiceRejecting
+        expr: sum by (namespace, service, port) (rate(kubeproxy_service_connections_total{result="rejected"}[5m])) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Clients keep connecting to {{ $labels.namespace }}/{{ $labels.service }}:{{ $labels.port }}, which has no endpoint to serve them.
+      - alert: KubeProxyPortsOverLimit
+        expr: kubeproxy_service_ports_over_limit > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: The proxy on {{ $labels.instance }} reports some Services only as a sum; raise its --metrics-max-ports.

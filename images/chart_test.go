@@ -199,3 +199,19 @@ func TestChartTakesTheLintsValues(t *testing.T) {
 		installOf(t, kinds[decode[struct{ Backend string }](values).Backend], objects)
 	}
 }
+
+func TestChartsMonitoringKeepsTheServicesLabelsAndTheDashboardWhole(t *testing.T) {
+	objects := must(render(t, "monitoring: {podMonitor: true, dashboard: true, labels: {team: a}}"))
+	if !strings.Contains(objects, "honorLabels: true") {
+		t.Errorf("Prometheus would give every Service the proxy's namespace:\n%s", objects)
+	}
+	documents := strings.Split(objects, "\n---\n")
+	i := slices.IndexFunc(documents, func(d string) bool { return strings.Contains(d, "grafana_dashboard") })
+	if i < 0 {
+		t.Fatalf("there is no dashboard in:\n%s", objects)
+	}
+	got := decode[corev1.ConfigMap]([]byte(documents[i] + "\n"))
+	if diff := cmp.Diff(string(must(os.ReadFile("chart/dashboard.json"))), got.Data["kube-proxy.json"]); diff != "" || got.Labels["team"] != "a" {
+		t.Errorf("the labels are %v, and the dashboard differs by:\n%s", got.Labels, diff)
+	}
+}

@@ -5,9 +5,7 @@ package conformance
 import (
 	"net/http"
 	"os"
-	"path/filepath"
 	"regexp"
-	"runtime"
 	"testing"
 
 	"github.com/kubeproxy/kube-proxy/shared/model"
@@ -17,8 +15,7 @@ func TestAlertsNameMetricsThatAreServed(t *testing.T) {
 	only(t, nftables, iptables)
 	onlyModern(t)
 	w := newFixture(t, model.IPv4)
-	_, thisFile, _, _ := runtime.Caller(0) // the suite is run from any directory
-	rules, err := os.ReadFile(filepath.Join(filepath.Dir(thisFile), "../../images/alerts.yaml"))
+	rules, err := os.ReadFile(inImages("alerts.yaml"))
 	w.must(err)
 	named := regexp.MustCompile(`kubeproxy_\w+`).FindAllString(string(rules), -1)
 	if len(named) == 0 {
@@ -36,5 +33,6 @@ func TestAlertsNameMetricsThatAreServed(t *testing.T) {
 		w.Error("a sync is reported before the first")
 	}
 	w.connect(w.NodeA)
+	w.settle() // whose traffic gives a Service series
 	w.answersWith(w.NodeA.Host, metricsAddress, "/metrics", http.StatusOK, named...)
 }

@@ -65,7 +65,9 @@ func (w *fixture) facts(node *testbed.Node) (all []string) {
 	if *backend == nftables {
 		out, err := node.Run(exec.Command("nft", "-n", "list", "ruleset"))
 		w.must(err)
-		return slices.DeleteFunc(testbed.NFTFacts(out), func(fact string) bool { return strings.Contains(fact, " expires ") })
+		return slices.DeleteFunc(testbed.NFTFacts(out), func(fact string) bool {
+			return strings.Contains(fact, " expires ") || strings.HasPrefix(fact, "set connections-") && strings.Contains(fact, " has ")
+		})
 	}
 	for _, family := range bothFamilies {
 		all = append(all, w.iptablesFacts(node, family)...)
@@ -95,7 +97,7 @@ func (w *fixture) iptablesFacts(node *testbed.Node, family model.Family) (all []
 
 var (
 	ownRouting = regexp.MustCompile(`(?m)^address \S+|Dst: \S+ .* Table: 19280`)
-	setMember  = regexp.MustCompile(`(?m)^add .*`)
+	setMember  = regexp.MustCompile(`(?m)^add KUBE-.*`) // which leaves out the counters
 )
 
 func (w *fixture) ipvsFacts(node *testbed.Node) (all []string) {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	"github.com/kubeproxy/kube-proxy/backends/internal/counts"
 	"github.com/kubeproxy/kube-proxy/backends/internal/firewall"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/backend"
@@ -20,6 +21,7 @@ import (
 type familyBackend struct {
 	tools    *xt.Tools
 	firewall *firewall.Watcher
+	*counts.Sets
 	ruleOptions
 
 	rules   *ruleset       // nil while the kernel's state is unknown
@@ -28,7 +30,9 @@ type familyBackend struct {
 	started bool           // all rules have been written at least once
 }
 
-func (b *familyBackend) Close() error { return errors.Join(b.firewall.Close(), b.tools.Close()) }
+func (b *familyBackend) Close() error {
+	return errors.Join(b.firewall.Close(), b.Sets.Close(), b.tools.Close())
+}
 
 func (b *familyBackend) Sync(ctx context.Context, u backend.Update) (time.Duration, error) {
 	var err error
@@ -45,6 +49,7 @@ func (b *familyBackend) Sync(ctx context.Context, u backend.Update) (time.Durati
 		return 0, err
 	}
 	b.firewall.Follow(ctx, u)
+	b.DestroyIfUnused()
 	b.report()
 	b.tools.CleanOtherVariant(ctx, chains.IPTables)
 	return 0, nil
@@ -86,6 +91,9 @@ func (b *familyBackend) repair(ctx context.Context, p *plan.Plan) error {
 	network := p.Network
 	tables, err := b.read(ctx, network)
 	if err != nil {
+		return err
+	}
+	if b.countsConnections, err = b.Prepare(ctx, b.tools, network, tables[0]); err != nil {
 		return err
 	}
 	b.tables, b.rules = tables, newRuleset(b.ruleOptions, network, tables[0], tables[1])

@@ -21,3 +21,5 @@ func measure(b *testing.B, benchmark func(backendtest.Subject, *testing.B, ...in
 		})
 	}
 }
+
+func BenchmarkScrape(b *testing.B) { backendtest.Subject{Driver: Driver()}.Scrape(b, 10_000) }

@@ -13,6 +13,7 @@ import (
 // setHelperChains writes the chains that the rules of all Services lead to.
 func (r *ruleset) setHelperChains() {
 	r.setMasqueradeChains()
+	r.setCountChains()
 	r.filter.SetCommon(chains.Reject, chains.RejectRules(r.family))
 	r.filter.SetCommon(chains.InvalidDrop, r.invalidDrop())
 }

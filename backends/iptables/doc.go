@@ -10,6 +10,7 @@
 //	  KUBE-EXT-ADDRESSES      the tree of frontends with an address
 //	  KUBE-NODEPORTS          the tree of NodePorts, for the node's addresses
 //	    KUBE-FW-...           leave a client outside the source ranges untranslated
+//	    KUBE-EXT-COUNT-...    count the connection, by its destination and result
 //	    KUBE-MARK-MASQ, KUBE-EXT-MASQ-...  mark all or some origins for masquerading
 //	    KUBE-SVC-, KUBE-SVL-  pick an endpoint; a short list may be in the tree itself
 //	      KUBE-SEP-...        record the client, for affinity
@@ -23,7 +24,7 @@
 //
 // # Objects
 //
-// The backend owns the chains and hooks of chains.IPTables, and two nfacct counters.
+// The backend owns the chains and hooks of chains.IPTables, two nfacct counters and the ipsets of package counts.
 // It adds the loopback guard to KUBE-FIREWALL, which the kubelet shares.
 //
 // # Write order

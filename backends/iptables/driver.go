@@ -7,6 +7,7 @@ import (
 	"errors"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	"github.com/kubeproxy/kube-proxy/backends/internal/counts"
 	"github.com/kubeproxy/kube-proxy/backends/internal/firewall"
 	"github.com/kubeproxy/kube-proxy/backends/internal/nftmonitor"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
@@ -47,10 +48,14 @@ func open(ctx context.Context, c *config.Config, variant xt.Variant, family mode
 	if err := tools.Watch(monitor); err != nil {
 		return nil, errors.Join(err, watcher.Close())
 	}
-	return &familyBackend{tools: tools, firewall: watcher, ruleOptions: ruleOptions{family, 1 << c.MasqueradeBit, features}}, nil
+	sets, err := counts.Open(family)
+	if err != nil {
+		return nil, errors.Join(err, watcher.Close(), tools.Close())
+	}
+	return &familyBackend{tools: tools, Sets: sets, firewall: watcher, ruleOptions: ruleOptions{family, 1 << c.MasqueradeBit, features}}, nil
 }
 
-func (*driver) Cleanup(_ *config.Config, successor string) error {
+func (d *driver) Cleanup(_ *config.Config, successor string) error {
 	defer deleteCounters()
 	claims := chains.IPTables
 	switch successor {
@@ -58,6 +63,10 @@ func (*driver) Cleanup(_ *config.Config, successor string) error {
 		return nil
 	case "": // nothing is left to drain
 		claims = chains.IPVS
+	}
+	// Asking for an ipset would load its module on a node that has never had one.
+	if where, _ := d.Leftovers(); len(where) > 0 || successor == "" {
+		defer counts.Cleanup(successor)
 	}
 	return xt.RemoveEverywhere(context.Background(), claims)
 }

@@ -20,7 +20,8 @@ import (
 // that needs a missing one would fail the write of all.
 type features struct {
 	affinity, sctp, socket, mangle, reports, counters bool
-	maxChain                                          int // rules; zero for no limit
+	countsConnections                                 bool // the plan asks for it, and the kernel has ipsets
+	maxChain                                          int  // rules; zero for no limit
 }
 
 // Capabilities are those of the mode, less what this kernel lacks.

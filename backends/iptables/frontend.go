@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/shared/backend"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
@@ -19,7 +20,7 @@ func verdictOf(r plan.Route) plan.Verdict { return r.Verdict }
 // serve writes the nat rules that lead from a frontend to its endpoints. A client that is
 // to be dropped or rejected stays untranslated, since the nat table can do neither.
 func (e serviceEdit) serve(lists *endpointLists, f *plan.Frontend) {
-	if !slices.ContainsFunc(f.Routes[:], serves) {
+	if !slices.ContainsFunc(f.Routes[:], serves) && !e.countsConnections {
 		return
 	}
 	here := spanOf(f.Key).asDestination()
@@ -27,17 +28,25 @@ func (e serviceEdit) serve(lists *endpointLists, f *plan.Frontend) {
 	if f.Kind == plan.NodePort && e.counters && len(e.network.NodePorts.Loopback) > 0 {
 		rules += here.And(xt.To(e.loopback())).Then(loopbackCounter.Match())
 	}
-	if chain := masqueradeChain(f.Routes); chain != "" {
+	chain, servesAll := masqueradeChain(f.Routes), !slices.ContainsFunc(f.Routes[:], refuses)
+	if servesAll && e.countsConnections {
+		chain = countAndMarkChain(chain)
+	}
+	if chain != "" {
 		rules += here.Jump(chain)
 	}
 	if f.Routes.MasqueradesOnlyRemotePods() {
 		rules += here.Jump(remotePodsChain)
 	}
 	rules += byOrigin(e.network, f.Routes, verdictOf, func(who xt.Match, v plan.Verdict) xt.Rules {
-		if refuses(plan.Route{Verdict: v}) {
-			return here.And(who).Jump("RETURN")
+		var count xt.Rules
+		if !servesAll {
+			count = e.counting(here.And(who), resultOf(v))
 		}
-		return lists.sendToEndpoint(here.And(who), v)
+		if refuses(plan.Route{Verdict: v}) {
+			return count + here.And(who).Jump("RETURN")
+		}
+		return count + lists.sendToEndpoint(here.And(who), v)
 	})
 	e.entry(treeFor(f, e.addresses, e.nodePorts), f.Key, rules)
 }
@@ -99,6 +108,6 @@ func (e serviceEdit) sourceChains(port *plan.Port, f *plan.Frontend) (natChain, 
 	}
 	name := func(prefix string) string { return portChain(prefix, e.service, port, f.Addr.String()) }
 	// In the nat table, ACCEPT only ends the search for a translation.
-	return e.chain(e.nat, name(chains.SourcesPrefix), xt.Rules(nat.String())+xt.Always.Jump("ACCEPT")),
+	return e.chain(e.nat, name(chains.SourcesPrefix), xt.Rules(nat.String())+e.counting(xt.Always, backend.Dropped)+xt.Always.Jump("ACCEPT")),
 		e.chain(e.filter, name(chains.FilterPrefix), xt.Rules(filter.String())+xt.Always.Jump("DROP"))
 }

@@ -52,15 +52,23 @@ func masqueradeChain(routes plan.Routes) string {
 // setMasqueradeChains writes every chain that masqueradeChain can name, and the one for remote pods.
 func (r *ruleset) setMasqueradeChains() {
 	marks := func(route plan.Route) bool { return route.Masquerade }
-	var routes plan.Routes
+	for _, routes := range masqueradingRoutes() {
+		r.nat.SetCommon(masqueradeChain(routes), byOrigin(r.network, routes, marks, r.markIf))
+	}
+	r.nat.SetCommon(remotePodsChain, byOrigin(r.network, plan.Routes{plan.FromRemotePod: {Masquerade: true}}, marks, r.markIf))
+}
+
+// masqueradingRoutes returns routes for each choice of origins that has a masqueradeChain.
+func masqueradingRoutes() (all []plan.Routes) {
 	for choice := 1; choice < 1<<plan.FromRemotePod; choice++ {
+		var routes plan.Routes
 		for origin := range plan.FromRemotePod {
 			routes[origin].Masquerade = choice>>origin&1 == 1
 		}
 		routes[plan.FromRemotePod] = routes[plan.FromPod]
-		r.nat.SetCommon(masqueradeChain(routes), byOrigin(r.network, routes, marks, r.markIf))
+		all = append(all, routes)
 	}
-	r.nat.SetCommon(remotePodsChain, byOrigin(r.network, plan.Routes{plan.FromRemotePod: {Masquerade: true}}, marks, r.markIf))
+	return all
 }
 
 func (r *ruleset) markIf(who xt.Match, marks bool) (rules xt.Rules) {

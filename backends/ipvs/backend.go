@@ -12,6 +12,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	"github.com/kubeproxy/kube-proxy/backends/internal/counts"
 	"github.com/kubeproxy/kube-proxy/backends/internal/firewall"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/backend"
@@ -21,10 +22,11 @@ import (
 
 // familyBackend serves one family.
 type familyBackend struct {
-	kernel    *kernel
-	tools     *xt.Tools
-	config    *config.Config
-	firewall  *firewall.Watcher
+	kernel   *kernel
+	tools    *xt.Tools
+	config   *config.Config
+	firewall *firewall.Watcher
+	*counts.Sets
 	noReports bool // the kernel lacks a module for them
 
 	state   *state
@@ -34,7 +36,7 @@ type familyBackend struct {
 }
 
 func (b *familyBackend) Close() error {
-	return errors.Join(b.firewall.Close(), b.kernel.close(), b.tools.Close())
+	return errors.Join(b.firewall.Close(), b.Sets.Close(), b.kernel.close(), b.tools.Close())
 }
 
 func (b *familyBackend) Capabilities() plan.Capabilities {
@@ -64,6 +66,7 @@ func (b *familyBackend) Sync(ctx context.Context, u backend.Update) (time.Durati
 		return 0, err
 	}
 	b.firewall.Follow(ctx, u)
+	b.DestroyIfUnused()
 	b.tools.CleanOtherVariant(ctx, chains.IPVS)
 	return b.state.again(), nil
 }
@@ -156,15 +159,15 @@ func (b *familyBackend) write(ctx context.Context, p *plan.Plan) error {
 
 // writeRules writes the iptables rules if they have changed. If the nat table still holds the iptables
 // mode's DNAT rules, it returns that table for the caller to commit once the virtual servers exist.
-func (b *familyBackend) writeRules(ctx context.Context, network *plan.Network) (late []*xt.Table, _ error) {
-	wanted := rules{family: b.kernel.family, network: network, mark: 1 << b.config.MasqueradeBit}
+func (b *familyBackend) writeRules(ctx context.Context, network *plan.Network) (late []*xt.Table, err error) {
+	wanted := rules{family: b.kernel.family, network: network, mark: 1 << b.config.MasqueradeBit, counts: b.written.counts}
 	if b.state.refCounts.sizes[routed] > 0 {
 		wanted.capture = 1 << b.config.IPVS.CaptureBit
 	}
 	if wanted == b.written {
 		return nil, nil
 	}
-	b.written, b.tables = wanted, nil
+	b.tables = nil
 	for _, claim := range wanted.claims() {
 		table, err := b.tools.Read(ctx, claim)
 		if err != nil {
@@ -173,6 +176,10 @@ func (b *familyBackend) writeRules(ctx context.Context, network *plan.Network) (
 		b.tables = append(b.tables, table)
 	}
 	nat, filter, mangle := b.tables[0], b.tables[1], b.tables[2]
+	if wanted.counts, err = b.Prepare(ctx, b.tools, network, nat); err != nil {
+		return nil, err
+	}
+	b.written = wanted
 	now := b.tables
 	if nat.HasChain(chains.NodePorts) && nat.HasChain(chains.MarkMasq) {
 		now, late = b.tables[1:], b.tables[:1]

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	"github.com/kubeproxy/kube-proxy/backends/internal/counts"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/model"
@@ -94,6 +95,7 @@ func (r leftovers) remove(excluded []netip.Prefix, successor string) error {
 	for _, k := range r.kernels {
 		err = errors.Join(err, whenUnused(func() error { return destroySets(k, r.sets) }))
 	}
+	counts.Cleanup(successor)
 	return err
 }
 

@@ -8,7 +8,7 @@
 // # A connection's first packet
 //
 //	mangle KUBE-PROXY-CAPTURE   mark a packet for a PortOnly frontend
-//	nat KUBE-SERVICES           mark for masquerading
+//	nat KUBE-SERVICES           count the connection; mark for masquerading
 //	routing                     local, by an address on kube-ipvs0 or by the capture mark
 //	mangle KUBE-PROXY-REPORT    log signs of a dead endpoint
 //	filter KUBE-IPVS-FILTER     reject the other ports of the addresses on kube-ipvs0
@@ -21,7 +21,7 @@
 //
 // # Objects
 //
-// The backend owns the link kube-ipvs0, the ipsets of sets.go, the routing table and
+// The backend owns the link kube-ipvs0, the ipsets of sets.go and package counts, the routing table and
 // rule of capture.go, and the chains of chains.IPVS. ownership.go decides which
 // virtual servers are its own.
 //

@@ -11,6 +11,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	"github.com/kubeproxy/kube-proxy/backends/internal/counts"
 	"github.com/kubeproxy/kube-proxy/backends/internal/firewall"
 	"github.com/kubeproxy/kube-proxy/backends/internal/nftmonitor"
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
@@ -54,11 +55,14 @@ func open(ctx context.Context, c *config.Config, variant xt.Variant, family mode
 	if err := b.probe(ctx); err != nil {
 		return nil, errors.Join(err, k.close())
 	}
+	if b.Sets, err = counts.Open(family); err != nil {
+		return nil, errors.Join(err, k.close())
+	}
 	b.firewall, err = firewall.NewWatcher(monitor, firewall.Options{
 		Family: family, Mark: 1 << c.MasqueradeBit, OwnVariant: variant, FrontendsSet: frontends.definition(family).name,
 	})
 	if err != nil {
-		return nil, errors.Join(err, k.close())
+		return nil, errors.Join(err, b.Sets.Close(), k.close())
 	}
 	if err := tools.Watch(monitor); err != nil {
 		return nil, errors.Join(err, b.Close())

@@ -17,6 +17,7 @@ type rules struct {
 	network *plan.Network
 	mark    chains.Mark // asks for masquerading
 	capture chains.Mark // zero while no address is PortOnly
+	counts  bool        // connections; see counts.go
 }
 
 func (r rules) claims() []xt.Claim {
@@ -63,7 +64,8 @@ func (r rules) setNAT(t *xt.Table) {
 	// IPVS takes the node's own packet before the filter table could drop it. The nat table cannot
 	// drop, so it sends the packet to discardAddr, which IPVS ignores and the filter table drops.
 	discard := "DNAT --to-destination " + r.discardAddr().String()
-	t.SetCommon(chains.Services, r.notIn(frontends, addrPort).Jump("RETURN")+
+	count := r.setCounting(t)
+	t.SetCommon(chains.Services, r.notIn(frontends, addrPort).Jump("RETURN")+count+
 		xt.FromNode.And(r.disallowedSource()).Jump(discard)+
 		xt.FromNode.And(r.in(dropping.of(plan.FromNode), addrPort)).Jump(discard)+
 		// The node connects to a bound address from that same address. The endpoint's node has it

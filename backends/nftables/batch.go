@@ -112,7 +112,9 @@ func (b *batch) addSet(rb ruleBuilder, id setID, size int) {
 		b.number(unix.NFTA_SET_KEY_TYPE, rb.typeOf(def.key))
 		b.number(unix.NFTA_SET_KEY_LEN, rb.width(def.key...))
 		var flags uint32
-		if id.filledByKernel() {
+		if id.kind == countsSet {
+			flags = unix.NFT_SET_EVAL
+		} else if id.filledByKernel() {
 			flags = unix.NFT_SET_TIMEOUT | unix.NFT_SET_EVAL
 		}
 		if def.holdsJumps {

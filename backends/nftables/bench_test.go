@@ -14,3 +14,5 @@ func BenchmarkColdLoad(b *testing.B)           { subject.ColdLoad(b, 10_000, 30_
 func BenchmarkRestart(b *testing.B)            { subject.Restart(b, 10_000, 30_000) }
 func BenchmarkEndpointChange(b *testing.B)     { subject.EndpointChange(b, 100, 30_000) }
 func BenchmarkLargeServiceChange(b *testing.B) { subject.LargeServiceChange(b) }
+
+func BenchmarkScrape(b *testing.B) { subject.Scrape(b, 10_000) }

@@ -11,7 +11,7 @@
 //	  restrict                   drop new connections from outside the source ranges
 //	nat-prerouting, nat-output
 //	  translate                  find the routes set that contains the frontend
-//	    ip/pod-cluster/...       choose the route by origin; mark for masquerading
+//	    ip/pod-cluster/...       count the connection; choose the route by origin; mark for masquerading
 //	      ip-cluster, ip-local
 //	        ip-cluster-recall    DNAT to the endpoint of the client's affinity entry
 //	        ip-cluster-turns/... DNAT to the endpoint whose turn it is
@@ -46,7 +46,7 @@
 //
 // A full sync, a full set or an oversized transaction causes a rebuild. It writes new sets and
 // chains beside the old under another suffix, switches the base chains in one transaction, and
-// deletes the old objects after drainTime. Affinity entries are kept.
+// deletes the old objects after drainTime. Affinity entries and counters are kept.
 //
 // A start over a table that has the right sets adopts it instead, and writes the chains and the
 // elements that differ in one transaction.

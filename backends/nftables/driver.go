@@ -18,6 +18,7 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/backend"
 	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/model"
+	"github.com/kubeproxy/kube-proxy/shared/nfnetlink"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
@@ -46,12 +47,17 @@ func (d *driver) Open(c *config.Config, family model.Family) (backend.Backend, e
 	if err != nil {
 		return nil, errors.Join(err, t.Close())
 	}
-	return &familyBackend{t, watcher}, nil
+	reader, err := nfnetlink.Dial()
+	if err != nil {
+		return nil, errors.Join(err, watcher.Close(), t.Close())
+	}
+	return &familyBackend{t, counters{t, reader}, watcher}, nil
 }
 
 // familyBackend combines one family's table with the watcher of the host's firewall.
 type familyBackend struct {
 	*table
+	counters
 	firewall *firewall.Watcher
 }
 
@@ -67,7 +73,9 @@ func (b *familyBackend) Check(ctx context.Context, s *plan.Service) []backend.Fi
 	return b.firewall.Warnings(ctx, s)
 }
 
-func (b *familyBackend) Close() error { return errors.Join(b.firewall.Close(), b.table.Close()) }
+func (b *familyBackend) Close() error {
+	return errors.Join(b.firewall.Close(), b.reader.Close(), b.table.Close())
+}
 
 func open(family model.Family, mark uint32, monitor *nftmonitor.Monitor) (*table, error) {
 	c, err := dial()

@@ -21,6 +21,7 @@ func routedEndpoints(t plan.Target, v plan.Verdict) plan.Endpoints {
 func (e *edit) setNetwork(n *plan.Network) {
 	if n != e.network {
 		e.replace(nodeAddrElements(e.network), nodeAddrElements(n))
+		e.replace(countsElements(e.network), countsElements(n))
 		e.network, e.newNetwork = n, true
 	}
 }

@@ -5,6 +5,7 @@ package nftables
 import (
 	"slices"
 
+	"github.com/kubeproxy/kube-proxy/shared/backend"
 	"github.com/kubeproxy/kube-proxy/shared/model"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
@@ -37,6 +38,7 @@ func (l *layout) sourceCheck(fk frontendKind) string {
 	for _, id := range l.all(allowedSet, fk) {
 		rules = append(rules, rule(l.in(id, fk.packetKey(sourceRange(id.n))...), l.accept()))
 	}
+	rules = append(rules, l.counting(backend.Dropped)...)
 	return l.add(fk.String()+"-source-check", append(rules, l.drop())...)
 }
 

@@ -20,7 +20,8 @@ func (l *layout) translation() {
 func (l *layout) translate(fk frontendKind) []statement {
 	var rules []statement
 	for _, id := range l.all(routesSet, fk) {
-		chain := l.add(id.definition().name, l.byOrigin(id.routes, func(r plan.Route) statement { return l.natVerdict(fk, r) })...)
+		verdicts := l.byOrigin(id.routes, func(r plan.Route) statement { return l.natVerdict(fk, r) })
+		chain := l.add(id.definition().name, append(l.countingByOrigin(id), verdicts...)...)
 		rules = append(rules, rule(l.in(id, fk.packetKey()...), l.goTo(chain)))
 	}
 	return rules

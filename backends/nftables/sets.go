@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubeproxy/kube-proxy/shared/backend"
 	"github.com/kubeproxy/kube-proxy/shared/model"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
@@ -85,6 +86,7 @@ const (
 	rejectOtherPortsSet
 	nodeAddrsSet
 	resetTargetsSet // the endpoints to which invalid resets are dropped
+	countsSet       // the destinations of connections whose backend.Result is n, each with a counter; the kernel fills it
 )
 
 // setID names a set. Only the fields that tell sets of its kind apart are filled.
@@ -111,7 +113,7 @@ func (id setID) timeout() time.Duration { return time.Duration(id.n) * time.Seco
 
 // filledByKernel reports whether packets write the set. Such a set survives rebuilds and restarts.
 func (id setID) filledByKernel() bool {
-	return id.kind == affinityMap || id.kind == fallbackAffinitySet
+	return id.kind == affinityMap || id.kind == fallbackAffinitySet || id.kind == countsSet
 }
 
 // definition is what the kernel is told about a set.
@@ -165,6 +167,8 @@ func (id setID) definition() definition {
 		return definition{name: "exclusive-addresses", key: []field{destAddr}}
 	case resetTargetsSet:
 		return definition{name: "guarded-endpoints", key: []field{destAddr, destPort}}
+	case countsSet:
+		return definition{name: "connections-" + backend.Result(id.n).String(), key: byAddress.packetKey()}
 	case nodeAddrsSet:
 		return definition{name: "np-addresses", key: []field{destAddr}}
 	}

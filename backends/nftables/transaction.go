@@ -5,6 +5,8 @@ package nftables
 import (
 	"bytes"
 	"slices"
+
+	"github.com/kubeproxy/kube-proxy/shared/backend"
 )
 
 // transaction is a finished edit, sorted into the steps of writing it.
@@ -25,6 +27,8 @@ func (e *edit) transaction() *transaction {
 		case d.count == 0:
 			tx.goneSets = append(tx.goneSets, id)
 			delete(e.sets, id)
+		case d.size == 0 && id.kind == countsSet:
+			tx.newSets, d.size = append(tx.newSets, id), backend.MaxCounters
 		case d.size == 0 && id.filledByKernel():
 			tx.newSets, d.size = append(tx.newSets, id), maxAffinityEntries
 		case d.size == 0:

@@ -18,7 +18,7 @@ func newRoot(name string, stdout, stderr io.Writer) *cobra.Command {
 	if name != plainName {
 		root = programs[name].commands(name)
 	}
-	root.AddCommand(explainCommand(name), lintCommand(name), installLinksCommand(), versionCommand())
+	root.AddCommand(explainCommand(name), topCommand(name), lintCommand(name), installLinksCommand(), versionCommand())
 	root.SilenceErrors, root.SilenceUsage = true, true // run prints the errors
 	root.SetOut(stdout)
 	root.SetErr(stderr)

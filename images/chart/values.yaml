@@ -31,8 +31,9 @@ labelledNodesOnly: false
 # On Linux, no pod starts on a node while one of this other proxy is there, and the reverse.
 otherProxy: {namespace: kube-system, label: k8s-app, value: kube-proxy}
 
-# Both objects are the Prometheus Operator's.
 monitoring:
+  # These two are the Prometheus Operator's.
   podMonitor: false # also serves the metrics on every address of the node, unless config says where
   alerts: false
-  labels: {} # for both
+  dashboard: false # a ConfigMap with the label grafana_dashboard=1, for Grafana's sidecar to load
+  labels: {} # for all three

@@ -21,6 +21,13 @@ tests:
       # A node dies, and the API notices within a minute.
       - {series: 'kubeproxy_ejections_total{instance="busy",ip_family="IPv4",cause="silent"}', values: 0+0x16 30+0x13}
       - {series: 'kubeproxy_ejections_total{instance="idle",ip_family="IPv4",cause="refusing"}', values: 0+6x30}
+      # One Service is without endpoints for good, and another during a rollout. A third drops whom its source ranges bar.
+      - {series: 'kubeproxy_service_connections_total{instance="busy",namespace="shop",service="down",port="http",result="rejected"}', values: 0+5x30}
+      - {series: 'kubeproxy_service_connections_total{instance="idle",namespace="shop",service="down",port="http",result="rejected"}', values: 0+5x30}
+      - {series: 'kubeproxy_service_connections_total{instance="busy",namespace="shop",service="web",port="http",result="rejected"}', values: 0+0x16 900+0x13}
+      - {series: 'kubeproxy_service_connections_total{instance="busy",namespace="shop",service="admin",port="http",result="dropped"}', values: 0+600x30}
+      - {series: 'kubeproxy_service_ports_over_limit{instance="busy"}', values: 7+0x70}
+      - {series: 'kubeproxy_service_ports_over_limit{instance="idle"}', values: 0+0x70}
     alert_rule_test:
       - alertname: KubeProxyRulesStale
         eval_time: 20m
@@ -53,3 +60,13 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: idle, ip_family: IPv4, cause: refusing}
             exp_annotations: {summary: The proxy on idle keeps ejecting refusing endpoints that the API lists as ready.}
+      - alertname: KubeProxyServiceRejecting
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: shop, service: down, port: http}
+            exp_annotations: {summary: "Clients keep connecting to shop/down:http, which has no endpoint to serve them."}
+      - alertname: KubeProxyPortsOverLimit
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: info, instance: busy}
+            exp_annotations: {summary: The proxy on busy reports some Services only as a sum; raise its --metrics-max-ports.}

@@ -34,4 +34,4 @@ properties:
   monitoring:
     type: object
     additionalProperties: false
-    properties: {podMonitor: {type: boolean}, alerts: {type: boolean}, labels: {$ref: "#/definitions/labels"}}
+    properties: {podMonitor: {type: boolean}, alerts: {type: boolean}, dashboard: {type: boolean}, labels: {$ref: "#/definitions/labels"}}

@@ -66,7 +66,7 @@ func plainDefaults() *config.Config {
 	c := config.Default()
 	c.NodeName, c.DetectLocal, c.MinSyncPeriod = "host", config.NoDetector, time.Second
 	c.NodePortAddresses = []config.AddressChoice{{Range: everyIPv4}, {Range: loopbackIPv4}, {Range: everyIPv6}}
-	c.EjectDeadEndpoints, c.ResetLostConnections = false, config.ResetNone
+	c.EjectDeadEndpoints, c.ResetLostConnections, c.Counts = false, config.ResetNone, config.Counts{}
 	c.ExternalIPRanges, c.IPTablesAcceptRules = []config.AddressChoice{{Keyword: config.All}}, false
 	c.Legacy = config.LegacyOptions{OpenUnlistedFamily: true, NoRelayMetrics: true, RetryListen: true, RemoteProfiling: true, WarnOfExternalIPs: true, IgnoreBalancing: true,
 		Client: config.Client{StreamLists: true, ContentType: "application/vnd.kubernetes.protobuf", QPS: 5, Burst: 10}}

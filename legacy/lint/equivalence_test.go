@@ -154,6 +154,7 @@ func differences(want, got config.Config, from, to string, report parsed) (all [
 	want.Legacy, want.NodePortAddresses = got.Legacy, got.NodePortAddresses
 	want.IPTablesAcceptRules = from != "nftables" || to != "nftables" // as the old mode had them
 	want.EjectDeadEndpoints, want.ResetLostConnections = true, config.ResetGone
+	want.Counts = config.Counts{Connections: true, MaxPorts: 2000}
 	want.APIServer = strings.Replace(want.APIServer, "me:pw@", "", 1)
 	if to != "winkernel" {
 		usual.IPVS.ExcludeCIDRs = want.IPVS.ExcludeCIDRs // every backend for Linux spares those virtual servers

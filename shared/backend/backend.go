@@ -1,8 +1,8 @@
 // Package backend is the contract between the sync loop and a kernel.
 //
 // A backend translates the plan of one IP family, and knows nothing of Kubernetes.
-// Every method is required, so the loop has one path for all backends. Only Handover
-// is extra, for a mode whose connections cannot outlive its rules.
+// Every method is required, so the loop has one path for all backends. Two things are
+// extra: Handover, for a mode whose connections cannot outlive its rules, and Counting.
 package backend
 
 import (

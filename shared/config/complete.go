@@ -61,6 +61,8 @@ func (c *Config) checkCombinations() error {
 	case c.MinSyncPeriod > c.SyncPeriod:
 		return fmt.Errorf("%s, %s, is longer than %s, %s; shorten it",
 			c.named("min-sync-period"), c.MinSyncPeriod, c.named("sync-period"), c.SyncPeriod)
+	case c.Counts.Bytes && !c.Counts.Connections:
+		return fmt.Errorf("%s needs %s, which is off; change one of them", c.named("count-bytes"), c.named("count-connections"))
 	case c.Profiling && !c.MetricsAddress.IsValid():
 		return fmt.Errorf("%s is served on %s, which is off; change one of them", c.named("profiling"), c.named("metrics-address"))
 	}

@@ -52,6 +52,7 @@ type Config struct {
 	HealthAddress  netip.AddrPort // the zero value is off
 	MetricsAddress netip.AddrPort // the zero value is off
 	Profiling      bool
+	Counts         Counts
 
 	Conntrack   Conntrack
 	OOMScoreAdj int
@@ -65,6 +66,12 @@ type Config struct {
 	WinKernel           WinKernel
 
 	Legacy LegacyOptions
+}
+
+// Counts says what is counted of each Service's traffic.
+type Counts struct {
+	Connections, Bytes bool
+	MaxPorts           int // that get series of their own
 }
 
 // Resets says which connections are reset once their endpoint has left all slices.
@@ -179,6 +186,7 @@ func Default() *Config {
 		Conntrack:         Conntrack{MaxPerCore: 32768, Min: 131072, TCPEstablished: 24 * time.Hour, TCPCloseWait: time.Hour},
 		IPVS:              IPVS{Scheduler: "rr", Hash: UsualHash, CaptureBit: 15, DrainTimeout: 15 * time.Minute},
 		WinKernel:         WinKernel{RootEndpoint: "cbr0"},
+		Counts:            Counts{Connections: true, MaxPorts: 2000},
 		OOMScoreAdj:       -999,
 		LogFormat:         "text",
 

@@ -42,7 +42,7 @@ func TestFileOfTheFirstRelease(t *testing.T) {
 		MetricsAddress: netip.MustParseAddrPort("[::1]:9000"), Profiling: true,
 		Conntrack: Conntrack{Min: 5, TCPEstablished: 2 * time.Hour, UDP: 45 * time.Second, UDPStream: 3 * time.Minute, TCPBeLiberal: true},
 		LogFormat: "json", Verbosity: 2, IPVS: Default().IPVS, WinKernel: Default().WinKernel, IPTablesAcceptRules: true,
-		EjectDeadEndpoints: true, ResetLostConnections: ResetGone,
+		EjectDeadEndpoints: true, ResetLostConnections: ResetGone, Counts: Default().Counts,
 	}
 	got, err := reader.Parse([]string{"--config=testdata/v1.yaml"})
 	if err != nil || !reflect.DeepEqual(got, want) {

@@ -37,6 +37,7 @@ func (c *Config) groups(kind string) (groups []group) {
 	add(true, "Syncing", c.syncSettings())
 	add(linux, "Connection tracking", c.Conntrack.settings())
 	add(true, "Health, metrics and logs", c.processSettings())
+	add(linux, "Each Service's traffic", c.Counts.settings())
 	add(linux, "The process on Linux", c.oomSettings())
 	add(kind == NFTablesKind, "Only with nftables", c.nftablesSettings())
 	add(kind == IPTablesKind || kind == IPVSKind, "Only with iptables and IPVS", c.iptablesSettings())
@@ -154,6 +155,17 @@ func (c *Config) processSettings() []setting {
 			"text or json."},
 		{"v", "verbosity", one(&c.Verbosity, number(0, math.MaxInt32)),
 			"How much to log: 2 adds each sync, and 4 the plan of each Service that changes."},
+	}
+}
+
+func (c *Counts) settings() []setting {
+	return []setting{
+		{"count-connections", "countConnections", one(&c.Connections, boolean),
+			"Count each Service's new and open connections, for the metrics and for top."},
+		{"count-bytes", "countBytes", one(&c.Bytes, boolean),
+			"Also count its bytes. That turns on conntrack's accounting, and costs a message from the kernel for each connection."},
+		{"metrics-max-ports", "metricsMaxPorts", one(&c.MaxPorts, number(0, math.MaxInt32)),
+			"The most Service ports that get series of their own. The traffic of further ports is summed."},
 	}
 }
 

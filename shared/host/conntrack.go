@@ -39,6 +39,12 @@ func ConntrackSysctls(c config.Conntrack) []Sysctl {
 	return all
 }
 
+// AccountingSysctls have conntrack count each flow's bytes, and report the flow's end.
+func AccountingSysctls() []Sysctl {
+	const remedy = "set --count-bytes=false"
+	return []Sysctl{{file: conntrackAcct, want: 1, remedy: remedy}, {file: conntrackEvents, want: 1, atLeast: true, remedy: remedy}}
+}
+
 func conntrackSize(c config.Conntrack, cpus int) int {
 	return max(int(min(int64(c.MaxPerCore)*int64(cpus), maxConntrack)), c.Min)
 }

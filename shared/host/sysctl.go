@@ -17,6 +17,7 @@ const (
 	tcpEstablished   sysctlFile = "/proc/sys/net/netfilter/nf_conntrack_tcp_timeout_established"
 	tcpCloseWait     sysctlFile = "/proc/sys/net/netfilter/nf_conntrack_tcp_timeout_close_wait"
 	conntrackEvents  sysctlFile = "/proc/sys/net/netfilter/nf_conntrack_events"
+	conntrackAcct    sysctlFile = "/proc/sys/net/netfilter/nf_conntrack_acct"
 	tcpBeLiberal     sysctlFile = "/proc/sys/net/netfilter/nf_conntrack_tcp_be_liberal"
 	udpTimeout       sysctlFile = "/proc/sys/net/netfilter/nf_conntrack_udp_timeout"
 	udpStream        sysctlFile = "/proc/sys/net/netfilter/nf_conntrack_udp_timeout_stream"

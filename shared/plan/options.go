@@ -34,6 +34,8 @@ type Options struct {
 	ResetLostConnections bool
 	// EjectDeadEndpoints has the kernel report failed connections, so that the node can find dead endpoints.
 	EjectDeadEndpoints bool
+	// CountConnections has the kernel count the connections to each frontend.
+	CountConnections bool
 
 	// Algorithm is for the Services that name none.
 	Algorithm model.Algorithm

@@ -271,6 +271,8 @@ type Network struct {
 	DropInvalid bool
 	// ReportsFailures asks for the reports that ejection.go describes.
 	ReportsFailures bool
+	// CountsConnections asks that each new connection to a frontend be counted, by what became of it.
+	CountsConnections bool
 	// ClusterIPRanges hold nothing but ClusterIPs. They ask for no rule.
 	ClusterIPRanges []netip.Prefix
 }

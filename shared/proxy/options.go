@@ -45,6 +45,7 @@ func (p Proxy) planOptions(families []model.Family) plan.Options {
 		LiberalConntrack:     c.Conntrack.TCPBeLiberal || host.LiberalConntrack(),
 		ResetLostConnections: c.ResetLostConnections == config.ResetAll,
 		EjectDeadEndpoints:   c.EjectDeadEndpoints,
+		CountConnections:     c.Counts.Connections,
 	}
 }
 

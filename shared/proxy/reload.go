@@ -17,6 +17,7 @@ import (
 
 	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/internal/metrics"
+	"github.com/kubeproxy/kube-proxy/shared/internal/traffic"
 	"github.com/kubeproxy/kube-proxy/shared/model"
 )
 
@@ -36,11 +37,13 @@ type instance struct {
 	settled    atomic.Bool    // the last run has written the rules of every family
 	families   []model.Family // that have been served
 	notices    chan Notice    // for the Node, from the reloader
+	meter      *traffic.Meter // nil if nothing is counted
 }
 
 // runAndReload runs the proxy until ctx ends, and starts it anew after each good edit.
 func (p Proxy) runAndReload(ctx context.Context) error {
 	in := &instance{notices: make(chan Notice, 1)}
+	defer in.closeMeter()
 	if p.Reloader == nil { // the drop-in, whose behaviour and metrics are frozen
 		return p.run(ctx, in)
 	}

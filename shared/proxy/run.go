@@ -55,7 +55,12 @@ func (p Proxy) run(ctx context.Context, in *instance) error {
 		defer s.close()
 		in.background.Go(func() { s.flows.Run(ctx) })
 	}
-	closeServers, err := p.serve(ctx, status.Handler(store.NodeEligible), events, l.explain)
+	stopMeter, err := l.startMeter(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopMeter()
+	closeServers, err := p.serve(ctx, status.Handler(store.NodeEligible), p.metricsHandler(l.explain, in.meter), events)
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/internal/explain"
 	"github.com/kubeproxy/kube-proxy/shared/internal/health"
 	"github.com/kubeproxy/kube-proxy/shared/internal/kube"
+	"github.com/kubeproxy/kube-proxy/shared/internal/traffic"
 )
 
 const listenRetry = 5 * time.Second
@@ -32,13 +33,13 @@ type port struct {
 // serve opens the health and metrics ports. A failure stops the start, unless
 // told otherwise: load balancers would take whatever holds the health port for
 // this proxy.
-func (p Proxy) serve(ctx context.Context, probes http.Handler, events *kube.Recorder, answer explain.Answerer) (closeAll func(), err error) {
+func (p Proxy) serve(ctx context.Context, probes, metrics http.Handler, events *kube.Recorder) (closeAll func(), err error) {
 	ctx, stop := context.WithCancel(ctx)
 	var servers sync.WaitGroup
 	closeAll = func() { stop(); servers.Wait() }
 	for _, port := range []port{
 		{"--health-address", "FailedToStartProxierHealthcheck", p.Config.HealthAddress, probes},
-		{"--metrics-address", "FailedToStartMetricServer", p.Config.MetricsAddress, p.metricsHandler(answer)},
+		{"--metrics-address", "FailedToStartMetricServer", p.Config.MetricsAddress, metrics},
 	} {
 		if !port.addr.IsValid() {
 			continue
@@ -71,12 +72,13 @@ func (p port) serve(ctx context.Context, listener net.Listener, err error) {
 	<-ctx.Done()
 }
 
-func (p Proxy) metricsHandler(answer explain.Answerer) http.Handler {
+func (p Proxy) metricsHandler(answer explain.Answerer, meter *traffic.Meter) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", legacyregistry.Handler())
 	mux.Handle("/proxyMode", plainText(p.Driver.Mode()))
 	mux.Handle("/healthz", plainText("ok"))
 	mux.Handle("GET "+explain.Path, explain.Handler(answer))
+	mux.Handle("GET "+traffic.Path, meter.Handler(p.Config.NodeName))
 	if p.Config.Profiling {
 		mux.Handle("/debug/pprof/", p.profiler())
 	}

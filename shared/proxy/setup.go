@@ -101,6 +101,9 @@ func (p Proxy) sysctls() []host.Sysctl {
 		return nil
 	}
 	all := host.ConntrackSysctls(p.Config.Conntrack)
+	if p.Config.Counts.Bytes {
+		all = append(all, host.AccountingSysctls()...)
+	}
 	for _, s := range p.Driver.Sysctls(p.Config) {
 		all = append(all, host.NewSysctl(s.Path, s.Value))
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/internal/outlier"
 	"github.com/kubeproxy/kube-proxy/shared/internal/relay"
 	"github.com/kubeproxy/kube-proxy/shared/internal/source"
+	"github.com/kubeproxy/kube-proxy/shared/internal/traffic"
 	"github.com/kubeproxy/kube-proxy/shared/model"
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
@@ -34,6 +35,7 @@ type syncer struct {
 	loads   *load.Counter
 	ports   *health.Ports
 	relays  *relay.Set
+	meter   *traffic.Meter // nil if nothing is counted
 
 	network  *plan.Network // as last written; nil before the first success
 	due      time.Time     // when to call the backend even if nothing changes; zero for never
@@ -127,6 +129,7 @@ func (s *syncer) write(ctx context.Context, u backend.Update) (again time.Durati
 	if !u.Plan.Capabilities.Schedulers {
 		s.loads.Follow(u.Changes.Frontends)
 	}
+	s.meter.Follow(u, s.network == nil)
 	if u.Full {
 		s.finishFullWrite(u.Plan, time.Since(started))
 	}

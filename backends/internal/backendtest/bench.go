@@ -66,12 +66,18 @@ func (s Subject) LargeServiceChange(b *testing.B) {
 func (s Subject) timeChanges(b *testing.B, api *replay, services int) {
 	commits, stop := s.start(b, api, services)
 	defer stop()
+	timeEachChange(b, api, commits, services, new(int))
+}
+
+// timeEachChange counts the changes in made, so that a later call goes on with others.
+func timeEachChange(b *testing.B, api *replay, commits <-chan commit, services int, made *int) {
 	runtime.GC()
 	var took []time.Duration
 	before := cpuTime(b)
 	for b.Loop() {
 		const stride = 7919 // a prime, so that every Service is visited
-		event := api.change(len(took)*stride%services, 1+len(took)/services)
+		event := api.change(*made*stride%services, 1+*made/services)
+		*made++
 		sent := time.Now()
 		api.changes <- event
 		took = append(took, awaitCommit(b, commits, 1).Sub(sent))

@@ -24,6 +24,7 @@ func Options(family model.Family, caps plan.Capabilities) plan.Options {
 
 // Vary changes how pods and NodePort addresses are detected. Four consecutive seeds cover every way.
 func Vary(o plan.Options, seed uint64) plan.Options {
+	o.CountConnections = seed%4 != 3
 	switch seed % 4 {
 	case 0:
 		o.PodsByNode, o.NodePorts.Primary = true, true

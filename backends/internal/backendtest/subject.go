@@ -55,6 +55,9 @@ type observedDriver struct {
 func (d observedDriver) Open(c *config.Config, family model.Family) (backend.Backend, error) {
 	b, err := d.Driver.Open(c, family)
 	if err == nil && family == model.IPv4 {
+		if counting, counts := b.(backend.Counting); counts {
+			return countingObserved{observed{b, d.synced}, counting}, nil
+		}
 		b = observed{b, d.synced}
 	}
 	return b, err

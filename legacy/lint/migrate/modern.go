@@ -20,6 +20,7 @@ func (a *assessment) modernConfig() *config.Config {
 	// The old options could not ask for these, and they only save connections that would be lost.
 	c.EjectDeadEndpoints, c.ResetLostConnections = config.Default().EjectDeadEndpoints, config.Default().ResetLostConnections
 	c.Algorithm = a.algorithm()
+	c.Counts = config.Default().Counts // which change no packet's way
 	c.APIServer = withoutUserInfo(c.APIServer)
 	if a.old.Config.HostnameOverride == "" {
 		c.NodeName = ""

@@ -6,12 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/kubeproxy/kube-proxy/shared/internal/health"
 )
 
 const (
@@ -23,18 +24,7 @@ const (
 func Ask(ctx context.Context, metrics netip.AddrPort, q Question) (Answer, error) {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	loopback := netip.IPv6Loopback()
-	if metrics.Addr().Is4() {
-		loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	}
-	if metrics.Addr().IsUnspecified() { // which answers in both families
-		loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
-		metrics = netip.AddrPortFrom(loopback, metrics.Port())
-	}
-	// From loopback, even if the proxy listens only on the node's address.
-	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: loopback.AsSlice()}, Timeout: patience}
-	transport := &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}
-
+	metrics, transport := health.FromLoopback(metrics, patience)
 	a, err := ask(ctx, transport, metrics, q)
 	for errors.Is(err, ErrBusy) {
 		select {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"time"
 )
 
 // LoopbackOnly serves this host alone, whatever address the port is open on.
@@ -33,4 +34,18 @@ func fromThisHost(r *http.Request) bool {
 func isLoopback(text string) bool {
 	end, err := netip.ParseAddrPort(text)
 	return err == nil && end.Addr().IsLoopback()
+}
+
+// FromLoopback returns where and how a client on this host reaches a LoopbackOnly route of a listener. It
+// connects from loopback, even if that listens only on the node's address.
+func FromLoopback(listener netip.AddrPort, dialTimeout time.Duration) (netip.AddrPort, http.RoundTripper) {
+	loopback := netip.IPv6Loopback()
+	if listener.Addr().Is4() || listener.Addr().IsUnspecified() { // a wildcard answers in both families
+		loopback = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	}
+	if listener.Addr().IsUnspecified() {
+		listener = netip.AddrPortFrom(loopback, listener.Port())
+	}
+	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: loopback.AsSlice()}, Timeout: dialTimeout}
+	return listener, &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}
 }

@@ -29,6 +29,9 @@ type limits struct {
 
 // Set holds the relays of one family. It is for one goroutine.
 type Set struct {
+	// OnConnection is told of each connection that is relayed, from any goroutine. Set it before the first Update.
+	OnConnection func(listener netip.AddrPort)
+
 	family  model.Family
 	limits  limits
 	relays  map[netip.AddrPort]*relay
@@ -37,7 +40,7 @@ type Set struct {
 
 // NewSet returns a Set with no relays.
 func NewSet(family model.Family) *Set {
-	return &Set{family, limits{make(chan struct{}, 4096), time.Hour}, map[netip.AddrPort]*relay{}, map[netip.AddrPort]*relay{}}
+	return &Set{func(netip.AddrPort) {}, family, limits{make(chan struct{}, 4096), time.Hour}, map[netip.AddrPort]*relay{}, map[netip.AddrPort]*relay{}}
 }
 
 // Update opens and closes listeners to match the changes, and retries the ports that could not be
@@ -110,7 +113,7 @@ func (s *Set) listen(addr netip.AddrPort, r *relay) {
 	}
 	r.listener = listener
 	delete(s.unbound, addr)
-	go r.accept()
+	go r.accept(func() { s.OnConnection(addr) })
 }
 
 type relay struct {
@@ -126,7 +129,7 @@ type relay struct {
 	lastUsed         time.Time
 }
 
-func (r *relay) accept() {
+func (r *relay) accept(count func()) {
 	logLimit := rate.Sometimes{Interval: time.Minute}
 	for {
 		client, err := r.listener.AcceptTCP()
@@ -137,6 +140,7 @@ func (r *relay) accept() {
 			klog.ErrorS(err, "Cannot accept a connection to a loopback NodePort")
 			time.Sleep(acceptPause)
 		case r.takeSlot():
+			count()
 			go r.forward(client, r.choose(client.RemoteAddr().(*net.TCPAddr).AddrPort(), time.Now()))
 		default:
 			reset(client)

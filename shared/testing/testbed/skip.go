@@ -21,6 +21,7 @@ const skipVar = "TESTBED_SKIP"
 var toolNames = map[string]string{
 	"etcd": "apiserver", "kube-apiserver": "apiserver", "old-kube-apiserver": "old-apiserver",
 	"iptables-nft-restore": "iptables", "iptables-legacy-restore": "iptables",
+	"prometheus": "promtool",
 	"wineserver": "wine", "x86_64-w64-mingw32-gcc": "wine",
 	"in-guest":                "guest",
 	"kube-controller-manager": "cluster", "kube-scheduler": "cluster", "coredns": "cluster", "mkfs.ext4": "cluster",
