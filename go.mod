@@ -5,6 +5,7 @@ go 1.26.0
 require (
 	github.com/Microsoft/hcsshim v0.14.1
 	github.com/fsnotify/fsnotify v1.10.1
+	github.com/go-json-experiment/json v1.27.2
 	github.com/google/go-cmp v0.7.0
 	github.com/google/go-containerregistry v0.21.0
 	github.com/google/nftables v0.3.0

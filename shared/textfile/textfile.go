@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -69,7 +70,10 @@ func ReadAll(name string, r io.Reader, limit int64) ([]byte, error) {
 // Decode converts UTF-8, or UTF-16 with a byte-order mark, to UTF-8 with Unix
 // line ends. Windows PowerShell writes UTF-16 when it redirects output to a file.
 func Decode(raw []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), raw)
+	text, err := raw, error(nil)
+	if !utf8.Valid(raw) || bytes.HasPrefix(raw, []byte("\uFEFF")) { // which spares nearly every file a copy
+		text, _, err = transform.Bytes(unicode.BOMOverride(encoding.UTF8Validator), raw)
+	}
 	if err != nil {
 		return nil, errors.New("it is not UTF-8 text; save it as UTF-8")
 	}

@@ -8,6 +8,8 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 const invalidJSON = "it starts as JSON but is not valid JSON: "
@@ -35,6 +37,9 @@ func parseJSON(text []byte, l limits) (File, error) {
 // splitJSON checks the syntax of a sequence of JSON values, and returns each one.
 // It accepts comments only in a small file, because the search for them is slow.
 func splitJSON(text []byte) (documents []Encoded, err error) {
+	if documents, valid := splitValidJSON(text); valid {
+		return documents, nil
+	}
 	const largestWithComments = 2 << 20
 	if len(text) <= largestWithComments && !json.Valid(text) {
 		text = withoutComments(text)
@@ -53,6 +58,20 @@ func splitJSON(text []byte) (documents []Encoded, err error) {
 			return nil, &SyntaxError{position.at(int64(len(text)) - 1), invalidJSON + "it is cut short"}
 		}
 		documents = append(documents, Encoded{position.at(decoder.InputOffset() - int64(len(raw))), raw})
+	}
+}
+
+// splitValidJSON is splitJSON for a text with no comment and no error. It copies nothing.
+func splitValidJSON(text []byte) (documents []Encoded, valid bool) {
+	position, decoder := lines{text: text, line: 1}, jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true))
+	for {
+		value, err := decoder.ReadValue()
+		if err != nil {
+			return documents, errors.Is(err, io.EOF)
+		}
+		end := decoder.InputOffset()
+		start := end - int64(len(value))
+		documents = append(documents, Encoded{position.at(start), text[start:end]})
 	}
 }
 

@@ -22,8 +22,7 @@ import (
 
 // message is a pointer to an API type.
 type message[T any] interface {
-	*T
-	metav1.Object
+	apiObject[T]
 	Unmarshal([]byte) error
 }
 

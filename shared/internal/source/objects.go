@@ -2,19 +2,16 @@ package source
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
+	"runtime"
 	"strings"
 	"unicode"
 
-	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	strictjson "sigs.k8s.io/json"
 
 	"github.com/kubeproxy/kube-proxy/shared/model"
 	"github.com/kubeproxy/kube-proxy/shared/yamltree"
@@ -29,6 +26,7 @@ type objects struct {
 	nodes     map[model.Name]*model.Node
 	cidrs     map[model.Name]*[]netip.Prefix
 	warnings  []string
+	workers   int // how many goroutines may read into it
 }
 
 func newObjects() *objects {
@@ -51,32 +49,34 @@ func parseObjects(text []byte) (*objects, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := newObjects()
-	for _, doc := range docs {
-		if err := o.read(doc, "", 0); err != nil {
-			return nil, fmt.Errorf("the document at line %d: %w", doc.Line, err)
-		}
+	const mostWorkers = 8
+	if o, err := readDocuments(docs, min(runtime.GOMAXPROCS(0), mostWorkers)); err == nil {
+		return o, nil
 	}
-	return o, nil
+	return readDocuments(docs, 1) // which finds the first error, and its place
+}
+
+func readDocuments(docs []yamltree.Encoded, workers int) (*objects, error) {
+	o := newObjects()
+	o.workers = workers
+	return o, o.readEach(len(docs), func(into *objects, i int) error {
+		if err := into.read(docs[i], "", 0); err != nil {
+			return fmt.Errorf("the document at line %d: %w", docs[i].Line, err)
+		}
+		return nil
+	})
 }
 
 // maxListDepth bounds lists within lists, each of which is parsed again.
 const maxListDepth = 4
-
-// envelope is what tells the kinds of document apart.
-type envelope struct {
-	APIVersion string          `json:"apiVersion"`
-	Kind       string          `json:"kind"`
-	Items      json.RawMessage `json:"items"` // another kind may use the name for anything
-}
 
 // read adds a document. The items of a typed list may leave out their kind.
 func (o *objects) read(doc yamltree.Encoded, impliedKind string, depth int) error {
 	if doc.JSON[0] != '{' {
 		return errors.New("it is not a Kubernetes object; expected a mapping with a kind")
 	}
-	var head envelope
-	if err := strictjson.UnmarshalCaseSensitivePreserveInts(doc.JSON, &head); err != nil {
+	head, err := readEnvelope(doc.JSON)
+	if err != nil {
 		return err
 	}
 	kind := cmp.Or(head.Kind, impliedKind)
@@ -88,17 +88,15 @@ func (o *objects) read(doc yamltree.Encoded, impliedKind string, depth int) erro
 		return o.readObject(doc, kind, head.APIVersion)
 	case depth == maxListDepth:
 		return fmt.Errorf("lists are nested more than %d deep", maxListDepth)
-	}
-	var items []json.RawMessage
-	if len(head.Items) > 0 && json.Unmarshal(head.Items, &items) != nil {
+	case head.itemsInvalid:
 		return fmt.Errorf("the items of a %s must be a list of objects", kind)
 	}
-	for i, item := range items {
-		if err := o.read(yamltree.Encoded{Line: doc.Line, JSON: item}, itemKind, depth+1); err != nil {
+	return o.readEach(len(head.items), func(into *objects, i int) error {
+		if err := into.read(yamltree.Encoded{Line: doc.Line, JSON: head.items[i]}, itemKind, depth+1); err != nil {
 			return fmt.Errorf("items[%d]: %w", i, err)
 		}
-	}
-	return nil
+		return nil
+	})
 }
 
 // apiVersions names the kinds that are read.
@@ -117,17 +115,17 @@ func (o *objects) readObject(doc yamltree.Encoded, kind, apiVersion string) erro
 	}
 	switch kind {
 	case "Service":
-		return decode(o, doc, kind, &corev1.Service{}, o.services, convertService)
+		return decode(o, doc, kind, o.services, convertService)
 	case "EndpointSlice":
-		return decode(o, doc, kind, &discoveryv1.EndpointSlice{}, o.slices, func(in *discoveryv1.EndpointSlice) *model.Slice {
+		return decode(o, doc, kind, o.slices, func(in *discoveryv1.EndpointSlice) *model.Slice {
 			return o.typedSlice(doc, in)
 		})
 	case "Endpoints":
-		return decode(o, doc, kind, &endpointsObject{}, o.endpoints, convertEndpoints)
+		return decode(o, doc, kind, o.endpoints, convertEndpoints)
 	case "Node":
-		return decode(o, doc, kind, &corev1.Node{}, o.nodes, convertNode)
+		return decode(o, doc, kind, o.nodes, convertNode)
 	case "ServiceCIDR":
-		return decode(o, doc, kind, &networkingv1.ServiceCIDR{}, o.cidrs, convertServiceCIDR)
+		return decode(o, doc, kind, o.cidrs, convertServiceCIDR)
 	}
 	for known := range maps.Keys(apiVersions) {
 		if strings.EqualFold(kind, known) || (apiVersion == apiVersions[known] && strings.EqualFold(strings.TrimSuffix(kind, "s"), strings.TrimSuffix(known, "s"))) {
@@ -137,8 +135,15 @@ func (o *objects) readObject(doc yamltree.Encoded, kind, apiVersion string) erro
 	return nil
 }
 
-func decode[In metav1.Object, Out any](o *objects, doc yamltree.Encoded, kind string, in In, into map[model.Name]*Out, convert func(In) *Out) error {
-	doubts, err := strictjson.UnmarshalStrict(doc.JSON, in)
+// apiObject is a pointer to a type of the API.
+type apiObject[T any] interface {
+	*T
+	metav1.Object
+}
+
+func decode[T any, In apiObject[T], Out any](o *objects, doc yamltree.Encoded, kind string, into map[model.Name]*Out, convert func(In) *Out) error {
+	object, doubts, err := unmarshalStrict[T](doc.JSON)
+	in := In(object)
 	if err != nil {
 		return fmt.Errorf("%s %s: %w", kind, in.GetName(), err)
 	}
