@@ -133,14 +133,15 @@ func TestExpiredResourceVersionLosesNothing(t *testing.T) {
 	w.from(w.a3).to(gone.clusterIP()).isDropped()
 }
 
-// The drop-in gets its first view as a stream of events, and the other names as a list.
-func TestFirstViewIsAskedForAsTheNameSays(t *testing.T) {
+// The drop-in gets its first view as a stream of events if it is told to. It is otherwise a list.
+func TestFirstViewIsStreamedOnlyIfTheGateIsNamed(t *testing.T) {
 	w := watchFixture(t)
 	web := w.service("web", exposed).on(w.a1, w.b1)
-	w.start("-v=6")
 	if oldFlags() {
+		w.start("-v=6", "--feature-gates=WatchListClient=true")
 		w.logs(w.NodeA, "&sendInitialEvents=true")
 	} else {
+		w.start("-v=6")
 		w.logs(w.NodeA, "&limit=500&resourceVersion=0")
 	}
 	w.from(w.a3, w.Outside).to(web.external()...).reaches(w.a1, w.b1)

@@ -101,7 +101,7 @@ func (v *converter) legacyOptions() config.LegacyOptions {
 		IgnoreBalancing:    true,
 		Client: config.Client{
 			Anonymous:          v.Master != "" && client.Kubeconfig == "",
-			StreamLists:        true,
+			StreamLists:        v.Config.FeatureGates["WatchListClient"],
 			ContentType:        client.ContentType,
 			AcceptContentTypes: client.AcceptContentTypes,
 			QPS:                client.QPS,

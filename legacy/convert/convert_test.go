@@ -69,7 +69,7 @@ func plainDefaults() *config.Config {
 	c.EjectDeadEndpoints, c.ResetLostConnections, c.Counts = false, config.ResetNone, config.Counts{}
 	c.ExternalIPRanges, c.IPTablesAcceptRules = []config.AddressChoice{{Keyword: config.All}}, false
 	c.Legacy = config.LegacyOptions{OpenUnlistedFamily: true, NoRelayMetrics: true, RetryListen: true, RemoteProfiling: true, WarnOfExternalIPs: true, IgnoreBalancing: true,
-		Client: config.Client{StreamLists: true, ContentType: "application/vnd.kubernetes.protobuf", QPS: 5, Burst: 10}}
+		Client: config.Client{ContentType: "application/vnd.kubernetes.protobuf", QPS: 5, Burst: 10}}
 	return c
 }
 
@@ -89,10 +89,11 @@ func TestSettings(t *testing.T) {
 		"--master=https://m":                func(c *C) { c.APIServer, c.Legacy.Client.Anonymous = "https://m", true },
 		"--master=https://m --kubeconfig=k": func(c *C) { c.APIServer, c.Kubeconfig = "https://m", "k" },
 		"{clientConnection: {contentType: a, acceptContentTypes: b, qps: -1, burst: 3}}": func(c *C) {
-			c.Legacy.Client = config.Client{StreamLists: true, ContentType: "a", AcceptContentTypes: "b", QPS: -1, Burst: 3}
+			c.Legacy.Client = config.Client{ContentType: "a", AcceptContentTypes: "b", QPS: -1, Burst: 3}
 		},
-		"--bind-address=::":              func(*C) {},
-		"--bind-address=::ffff:10.0.0.1": func(c *C) { c.NodeIPs = []netip.Addr{netip.MustParseAddr("10.0.0.1")} },
+		"--feature-gates=WatchListClient=true": func(c *C) { c.Legacy.Client.StreamLists = true },
+		"--bind-address=::":                    func(*C) {},
+		"--bind-address=::ffff:10.0.0.1":       func(c *C) { c.NodeIPs = []netip.Addr{netip.MustParseAddr("10.0.0.1")} },
 		"--cluster-cidr=010.1.2.3/08,fd00::1/48": func(c *C) {
 			c.DetectLocal, c.ClusterCIDRs = config.ClusterCIDR, cidrs("10.0.0.0/8 fd00::/48")
 		},

@@ -86,7 +86,10 @@ func GateTunesLibrary(name string, on bool) bool {
 	defaults, _ := newGates(nil, nil)
 	spec, known := defaults.GetAll()[gate]
 	_, ours := proxyGates[gate]
-	usual := spec.Default || gate == "AllBeta" // which is false itself, though beta gates are on
+	usual := spec.Default || gate == "AllBeta"                       // which is false itself, though beta gates are on
+	if gate == featuregate.Feature(clientfeatures.WatchListClient) { // lists are streamed only if it is named
+		usual = false
+	}
 	return known && !ours && ignoredGates[gate] == "" && on != usual
 }
 

@@ -33,8 +33,8 @@ type LegacyOptions struct {
 type Client struct {
 	// Anonymous withholds the pod's credentials from APIServer when there is no Kubeconfig.
 	Anonymous bool
-	// StreamLists leaves it to client-go's gate whether a list is asked for as a
-	// stream of events, which is slower at both ends.
+	// StreamLists asks for each list as a stream of events, unless client-go's gate is
+	// off. That is slower at both ends, and is not compressed.
 	StreamLists bool
 
 	ContentType, AcceptContentTypes string
