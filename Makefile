@@ -110,11 +110,18 @@ soak: build
 	@.ci/tools apiserver nft iptables ipset guest
 	@SOAK_FIRST='$(SOAK_FIRST)' SOAK_SEEDS='$(SOAK_SEEDS)' SOAK_STEPS='$(SOAK_STEPS)' .ci/soak
 
-# BENCH takes flags, such as "-shapes=^1000x5 -peers=nftables".
+# BENCH takes flags, such as "-shapes=^1000x5 -peers=nftables". Without any, the pass is
+# whole, and replaces docs/benchmark.md and the chart.
+BENCHMARK = .tools/benchmark -ours='$(CURDIR)/bin/kube-proxy' -upstream='$(abspath $(UPSTREAM))'
 bench: build
 	@.ci/tools $(TEST_TOOLS)
 	@CGO_ENABLED=0 go build -o .tools/benchmark ./backends/benchmark
-	@.tools/benchmark -ours='$(CURDIR)/bin/kube-proxy' -upstream='$(abspath $(UPSTREAM))' $(BENCH)
+ifeq ($(BENCH),)
+	@$(BENCHMARK) -chart=.tools/performance.svg -page=.tools/benchmark.md
+	@cp .tools/benchmark.md .tools/performance.svg docs/
+else
+	@$(BENCHMARK) $(BENCH)
+endif
 
 bench-backends:
 	@.ci/tools iptables guest

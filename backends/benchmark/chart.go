@@ -76,7 +76,7 @@ func (p panel) plot(peer peer, tables []table) {
 	points := ""
 	for _, t := range tables {
 		for _, r := range t.results {
-			if value := r.figures[p.figure]; r.peer == peer && value > 0 {
+			if value := r.figures[p.figure]; r.peer == peer && value > 0 && !r.exceeds[p.figure] && t.shape.algorithm == "" {
 				x, y := p.x(t.shape.services), p.y(value)
 				points += fmt.Sprintf("%.1f,%.1f ", x, y)
 				fmt.Fprintf(p.Buffer, `<circle cx="%.1f" cy="%.1f" r="3" fill="%s"/>`+"\n", x, y, colours[peer.backend()])

@@ -33,7 +33,7 @@ func (r run) ejectionCosts(out io.Writer) error {
 	if err := c.grow(ejectionShape); err != nil {
 		return err
 	}
-	text := "| ejection | Connect | Round trip | CPU for each connection | In a flood of refusals | CPU | More memory |\n|---|---|---|---|---|---|---|\n"
+	text := "## ejection\n\n| ejection | Connect | Round trip | CPU for each connection | In a flood of refusals | CPU | More memory |\n|---|---|---|---|---|---|---|\n"
 	for _, p := range ejectionShape.peers() {
 		if p.upstream || !r.peers.MatchString(p.String()) {
 			continue
@@ -69,7 +69,7 @@ func (r run) ejectionCost(c *cluster, p peer) (cost ejectionCost, err error) {
 func (cost *ejectionCost) measureHealthy(on, off *trial) error {
 	var connects, roundTrips []float64
 	before, made := on.proxy.cpu(), 0
-	for until := time.Now().Add(10 * on.beat); len(connects) < 2 || time.Now().Before(until); made += batch {
+	for until := time.Now().Add(5 * on.beat); len(connects) < 2 || time.Now().Before(until); made += batch {
 		var connect, roundTrip [2]time.Duration
 		for turn := range 2 {
 			i := (turn + len(connects)) % 2
@@ -118,7 +118,7 @@ func (cost *ejectionCost) measureFlood(t *trial) error {
 		return err
 	}
 	cpu, memory, started, made := t.proxy.cpu(), t.proxy.resident(), time.Now(), 0
-	for ; time.Since(started) < 10*t.beat; made++ {
+	for ; time.Since(started) < 5*t.beat; made++ {
 		reach(clusterIP(made%t.cluster.shape.services), servicePort, patience)
 	}
 	took := time.Since(started)

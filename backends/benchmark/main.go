@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -22,26 +23,29 @@ type run struct {
 	ours, upstream string
 	shapes, peers  *regexp.Regexp
 	cap            time.Duration
-	chart          string
+	chart, page    string
 	beat           time.Duration // each measurement lasts a few
 	progress       io.Writer
+
+	tooLarge map[peer]int // the fewest endpoints with which a proxy has not started
 }
 
 func main() {
-	r := run{shapes: regexp.MustCompile(""), peers: regexp.MustCompile(""), beat: time.Second, progress: os.Stderr}
+	r := run{shapes: regexp.MustCompile(""), peers: regexp.MustCompile(""), beat: time.Second, progress: os.Stderr, tooLarge: map[peer]int{}}
 	flag.StringVar(&r.ours, "ours", "bin/kube-proxy", "this project's executable")
 	flag.StringVar(&r.upstream, "upstream", ".tools/kubernetes/bin/kube-proxy", "Kubernetes' own")
 	flag.TextVar(r.shapes, "shapes", r.shapes, "measure only the clusters whose names match")
 	flag.TextVar(r.peers, "peers", r.peers, "measure only the proxies whose names match")
 	flag.DurationVar(&r.cap, "cap", 0, "the time for one proxy on one cluster, in place of the cluster's own")
 	flag.StringVar(&r.chart, "chart", "", "write a chart of cost against size to this SVG file")
+	flag.StringVar(&r.page, "page", "", "also write the tables to this Markdown file")
 	flag.Parse()
 
 	var code int
 	var err error
 	if testbed.Isolated() {
 		testbed.Enter()
-		err = r.all(os.Stdout)
+		err = r.report(os.Stdout)
 	} else {
 		code, err = testbed.Isolate()
 	}
@@ -54,6 +58,28 @@ func main() {
 
 func (r run) say(format string, args ...any) {
 	_, _ = fmt.Fprintf(r.progress, time.Now().Format("15:04:05 ")+format+"\n", args...) // it is only for whoever waits
+}
+
+// report measures everything, and writes a page of Markdown. The guest only adds its table to that.
+func (r run) report(out io.Writer) error {
+	if r.page != "" {
+		flags := map[bool]int{false: os.O_CREATE | os.O_TRUNC}[testbed.InGuest()]
+		page, err := os.OpenFile(r.page, flags|os.O_WRONLY|os.O_APPEND, 0o644)
+		if err != nil {
+			return err
+		}
+		defer page.Close()
+		out = io.MultiWriter(out, page)
+	}
+	if testbed.InGuest() {
+		return r.all(out)
+	}
+	started := time.Now()
+	_, err := io.WriteString(out, r.heading())
+	if err = cmp.Or(err, r.all(out)); err == nil {
+		_, err = fmt.Fprintf(out, "The pass took %.0f minutes.\n", time.Since(started).Minutes())
+	}
+	return err
 }
 
 func (r run) all(out io.Writer) error {
@@ -85,7 +111,6 @@ func (r run) series(group []shape, out io.Writer) (tables []table, err error) {
 		return nil, err
 	}
 	defer c.close()
-	hopeless := map[string]bool{}
 	for _, s := range group {
 		r.say("%s: loading", s.name)
 		if err := c.grow(s); err != nil {
@@ -94,7 +119,7 @@ func (r run) series(group []shape, out io.Writer) (tables []table, err error) {
 		if s.ipvs && !testbed.HasIPVS() {
 			return nil, inGuest(c.api)
 		}
-		t, err := r.table(c, hopeless)
+		t, err := r.table(c)
 		if err != nil {
 			return nil, err
 		}
@@ -115,7 +140,7 @@ func inGuest(api *testbed.APIServer) error {
 }
 
 // table measures every proxy on one shape. It leaves out a proxy that did not even start on a smaller cluster.
-func (r run) table(c *cluster, hopeless map[string]bool) (t table, err error) {
+func (r run) table(c *cluster) (t table, err error) {
 	t.shape = c.shape
 	time.Sleep(3 * r.beat) // the API server is still digesting the load
 	if t.floor, err = c.floor(); err != nil {
@@ -126,14 +151,22 @@ func (r run) table(c *cluster, hopeless map[string]bool) (t table, err error) {
 			continue
 		}
 		result := result{peer: p, skipped: true}
-		if !hopeless[p.String()] {
+		if size, failed := r.tooLarge[p]; !failed || c.shape.size() < size {
 			if result, err = r.trial(c, p); err != nil {
 				return t, fmt.Errorf("%s on %s: %w", p, c.shape.name, err)
 			}
+			if !result.started() {
+				r.tooLarge[p] = c.shape.size()
+			}
 		}
-		_, started := result.figures[start]
-		hopeless[p.String()] = !started
 		t.results = append(t.results, result)
 	}
-	return t, nil
+	running := slices.DeleteFunc(slices.Clone(t.results), func(r result) bool { return !r.started() || r.peer.dropIn })
+	switch {
+	case len(running) > 0 && c.shape.headline:
+		err = r.together(c, running, nil, measureWaiting)
+	case len(running) > 1 && c.shape.ipvs:
+		err = r.together(c, running, nil, measureConnectsInTurn)
+	}
+	return t, err
 }

@@ -39,20 +39,37 @@ func answers(service int) bool {
 	return endpoint.IsValid()
 }
 
-// measureStart times a hundred Services. The next step holds that all answer.
-func (t *trial) measureStart() error {
-	started, err := t.launch()
-	if err != nil {
-		return err
-	}
-	left := t.cluster.shape.tcpServices(100)
-	took, err := t.await(started, func() bool {
+// allAnswer returns a test of whether a hundred Services have answered. It asks none again that has.
+func (s shape) allAnswer() func() bool {
+	left := s.tcpServices(100)
+	return func() bool {
 		for len(left) > 0 && answers(left[0]) {
 			left = left[1:]
 		}
 		return len(left) == 0
-	})
-	t.note(start, took, err)
+	}
+}
+
+// measureStart times a hundred Services. The step that connects holds that all answer.
+func (t *trial) measureStart() error {
+	t.emptyKernel = t.settledKernelMemory()
+	started, err := t.launch()
+	if err != nil {
+		return err
+	}
+	limit, spread := min(t.limit, t.cluster.shape.startLimit()), t.cluster.shape.allAnswer()
+	took, err := await(started, started.Add(limit), func() bool { return spread() || !t.proxy.Running() })
+	if err != nil {
+		t.limit, t.exceeds[start] = limit, true
+	}
+	t.note(start, cmp.Or(took, limit), nil)
+	return err
+}
+
+// measureKernel comes before the connections, which take memory too.
+func (t *trial) measureKernel() error {
+	err := t.rest(t.beat / 2)
+	t.figures[kernelMemory] = float64(max(0, t.settledKernelMemory()-t.emptyKernel))
 	return err
 }
 
@@ -115,7 +132,7 @@ func (t *trial) measureChanges() error {
 		return err
 	}
 	before := t.proxy.cpu()
-	took, err := t.changes(3 * t.beat)
+	took, err := t.changes(2 * t.beat)
 	if err != nil {
 		return err
 	}
@@ -143,7 +160,7 @@ func (t *trial) measureChurn() error {
 		}
 		ended <- err
 	}()
-	took, err := t.changes(4 * t.beat)
+	took, err := t.changes(3 * t.beat)
 	stop.Store(true)
 	if err = cmp.Or(<-ended, err); err != nil {
 		return err
@@ -153,21 +170,13 @@ func (t *trial) measureChurn() error {
 	return nil
 }
 
-// measureMemory records the idle proxy's memory. It leaves the proxy alone first, for a sync period if CPU is measured too.
+// measureMemory records the idle proxy's memory.
 func (t *trial) measureMemory() error {
 	t.figures[peakMemory] = float64(t.proxy.peakMemory())
 	if err := t.rest(2 * t.beat); err != nil {
 		return err
 	}
-	if t.figures[steadyMemory] = float64(t.proxy.resident()); !t.cluster.shape.headline {
-		return nil
-	}
-	const period = 30 * time.Second
-	before := t.proxy.cpu()
-	if t.rest(period) == nil {
-		t.figures[idleCPU] = float64(t.proxy.cpu()-before) / float64(period)
-		t.figures[steadyMemory] = float64(t.proxy.resident())
-	}
+	t.figures[steadyMemory] = float64(t.proxy.resident())
 	return nil
 }
 

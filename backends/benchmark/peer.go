@@ -16,6 +16,7 @@ import (
 type peer struct {
 	mode, variant string
 	upstream      bool
+	dropIn        bool // ours, under the name and with the flags of upstream
 
 	keepsDeadEndpoints bool
 }
@@ -31,6 +32,9 @@ func (p peer) String() string {
 	if p.upstream {
 		return "upstream " + p.backend()
 	}
+	if p.dropIn {
+		return "our drop-in, " + p.backend()
+	}
 	return "our " + p.backend()
 }
 
@@ -41,19 +45,24 @@ func (r run) command(p peer, c *cluster, scratch string) (*exec.Cmd, error) {
 		source = "--kubeconfig=" + c.api.Kubeconfig()
 	}
 	cmd := exec.Command(r.ours, "kube-proxy-"+p.mode, "--node-name="+nodeName, "--cluster-cidrs="+testbed.Pods.String())
-	if p.upstream {
-		cmd = exec.Command(r.upstream, "--proxy-mode="+p.mode, "--hostname-override="+nodeName, "--cluster-cidr="+testbed.Pods.String(),
+	if p.upstream || p.dropIn {
+		cmd = exec.Command(map[bool]string{true: r.upstream, false: r.ours}[p.upstream], "--proxy-mode="+p.mode, "--hostname-override="+nodeName, "--cluster-cidr="+testbed.Pods.String(),
 			"--iptables-min-sync-period=1ms", "--ipvs-min-sync-period=1ms", "--nodeport-addresses=primary")
 	} else if p.mode != "nftables" {
 		cmd.Args = append(cmd.Args, "--iptables-variant="+p.variant)
+	}
+	if c.shape.algorithm != "" {
+		cmd.Args = append(cmd.Args, "--algorithm="+c.shape.algorithm)
 	}
 	if p.keepsDeadEndpoints {
 		cmd.Args = append(cmd.Args, "--eject-dead-endpoints=false")
 	}
 	cmd.Args = append(cmd.Args, source, "--conntrack-max-per-core=0")
-	cmd.Env = append(os.Environ(), "XTABLES_LOCKFILE="+filepath.Join(scratch, "lock"), "PATH="+scratch+":"+os.Getenv("PATH"))
+	cmd.Env = append(os.Environ(), lockVariable(scratch), "PATH="+scratch+":"+os.Getenv("PATH"))
 	return cmd, plainNames(scratch, p.variant)
 }
+
+func lockVariable(scratch string) string { return "XTABLES_LOCKFILE=" + filepath.Join(scratch, "lock") }
 
 // plainNames makes iptables and the like stand for one variant, as in upstream's
 // image. Ours goes by the full names, which get the same script to pay for.

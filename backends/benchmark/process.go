@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -47,14 +48,20 @@ func (p *process) kill() {
 		_ = syscall.Kill(-p.pid, syscall.SIGKILL) // it may have just ended
 	}
 	p.Wait()
+	// A child that is in a long write to the kernel would slow the next proxy. This process has inherited it.
+	for err := error(nil); err == nil || errors.Is(err, unix.EINTR); {
+		_, err = unix.Wait4(-p.pid, nil, 0, nil)
+	}
 }
 
 // peakMemory returns the largest sample, or the kernel's record for the proxy itself, which misses nothing.
-func (p *process) peakMemory() int64 { return max(p.peak.Load(), kibibytes(p.pid, "VmHWM:")) }
+func (p *process) peakMemory() int64 {
+	return max(p.peak.Load(), kibibytes(read(p.pid, "status"), "VmHWM:"))
+}
 
 func (p *process) resident() (bytes int64) {
 	for _, pid := range family(p.pid) {
-		bytes += kibibytes(pid, "VmRSS:")
+		bytes += kibibytes(read(pid, "status"), "VmRSS:")
 	}
 	return bytes
 }
@@ -83,8 +90,8 @@ func number(text string) int64 {
 	return n
 }
 
-func kibibytes(pid int, label string) (bytes int64) {
-	_, rest, _ := strings.Cut(read(pid, "status"), label)
+func kibibytes(file, label string) (bytes int64) {
+	_, rest, _ := strings.Cut(file, label)
 	text, _, _ := strings.Cut(rest, "kB")
 	return number(strings.TrimSpace(text)) << 10
 }

@@ -10,7 +10,10 @@ type shape struct {
 	services, endpoints int // the latter of each
 	limit               time.Duration
 
-	headline  bool // is also measured idle, for a whole sync period
+	algorithm string // the default of our proxy, if not its usual one; upstream has no such setting
+
+	headline  bool // is also measured idle, beside a neighbour, in repair and under the drop-in's name
+	brief     bool // is not measured under churn, nor in a restart
 	mixed     bool // has every kind of Service, and is also measured with many UDP flows
 	manifests bool // is read from a file, which only this project's proxy can do
 	ipvs      bool // is for that mode alone
@@ -20,18 +23,27 @@ type shape struct {
 var series = [][]shape{
 	{
 		{name: "1000x5", services: 1000, endpoints: 5, limit: 40 * time.Second},
-		{name: "10000x5", services: 10_000, endpoints: 5, limit: 200 * time.Second, headline: true},
-		{name: "30000x5", services: 30_000, endpoints: 5, limit: time.Minute},
+		{name: "10000x5", services: 10_000, endpoints: 5, limit: 90 * time.Second, headline: true},
+		{name: "30000x5", services: 30_000, endpoints: 5, limit: time.Minute, brief: true},
 	},
-	{{name: "5000x50", services: 5000, endpoints: 50, limit: 50 * time.Second}},
-	{{name: "1x5000", services: 1, endpoints: 5000, limit: 30 * time.Second}},
+	{{name: "5000x50", services: 5000, endpoints: 50, limit: 50 * time.Second, brief: true}},
+	{{name: "1x5000", services: 1, endpoints: 5000, limit: 30 * time.Second, brief: true}},
 	{{name: "mixed", services: 1000, endpoints: 5, limit: time.Minute, mixed: true}},
 	{
-		{name: "manifests-10000", services: 10_000, endpoints: 5, limit: time.Minute, manifests: true},
-		{name: "manifests-30000", services: 30_000, endpoints: 5, limit: time.Minute, manifests: true},
-		{name: "manifests-100000", services: 100_000, endpoints: 5, limit: 2 * time.Minute, manifests: true},
+		{name: "manifests-10000", services: 10_000, endpoints: 5, limit: time.Minute, brief: true, manifests: true},
+		{name: "manifests-100000", services: 100_000, endpoints: 5, limit: time.Minute, brief: true, manifests: true},
 	},
-	{{name: "ipvs-1000x5", services: 1000, endpoints: 5, limit: 4 * time.Minute, ipvs: true}},
+	{{name: "ipvs-1000x5", services: 1000, endpoints: 5, limit: 4 * time.Minute, brief: true, ipvs: true}},
+}
+
+func (s shape) size() int { return s.services * s.endpoints }
+
+// startLimit is how long a start is waited for. Some modes of upstream take minutes.
+func (s shape) startLimit() time.Duration {
+	if s.ipvs {
+		return s.limit
+	}
+	return 30 * time.Second
 }
 
 func (s shape) peers() []peer {
@@ -45,6 +57,12 @@ func (s shape) peers() []peer {
 	for _, upstream := range []bool{false, true} {
 		all = append(all, peer{mode: "nftables", variant: "nft", upstream: upstream},
 			peer{mode: "iptables", variant: "nft", upstream: upstream}, peer{mode: "iptables", variant: "legacy", upstream: upstream})
+		if s.algorithm != "" {
+			break
+		}
+		if s.headline && !upstream {
+			all = append(all, peer{mode: "nftables", variant: "nft", dropIn: true})
+		}
 	}
 	return all
 }

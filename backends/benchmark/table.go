@@ -25,8 +25,12 @@ const (
 	churnRate
 	changeCPU
 	idleCPU
+	neighbourCPU
+	oneRepair
+	wholeRepair
 	peakMemory
 	steadyMemory
+	kernelMemory
 	connect
 	udpOtherPort
 	udpSamePort
@@ -45,7 +49,11 @@ var rows = [...]struct {
 	busyChangeTail: {"Change under churn, 99th percentile", seconds},
 	churnRate:      {"Churn reached", func(v float64) string { return digits(v) + "/s" }},
 	changeCPU:      {"CPU per change", seconds},
-	idleCPU:        {"CPU when idle", func(v float64) string { return digits(100*v) + "%" }},
+	idleCPU:        {"CPU when idle", percent},
+	neighbourCPU:   {"CPU beside a neighbour's 10 commits a second", percent},
+	oneRepair:      {"Repair of one element or rule", seconds},
+	wholeRepair:    {"Repair of the whole table", seconds},
+	kernelMemory:   {"Kernel memory", mebibytes},
 	peakMemory:     {"Peak memory", mebibytes},
 	steadyMemory:   {"Steady memory", mebibytes},
 	connect:        {"Connect", seconds},
@@ -71,16 +79,21 @@ func seconds(v float64) string {
 	return digits(v*1e6) + " µs"
 }
 
+func percent(v float64) string { return digits(100*v) + "%" }
+
 func mebibytes(v float64) string { return digits(v/(1<<20)) + " MiB" }
 
 // result is a column of a table.
 type result struct {
 	peer    peer
 	figures map[figure]float64 // in seconds or bytes
+	exceeds map[figure]bool    // the figure is only how long was waited
 	limit   time.Duration
 	capped  bool
 	skipped bool
 }
+
+func (r *result) started() bool { return !r.skipped && !r.exceeds[start] }
 
 func (r *result) note(f figure, took time.Duration, err error) {
 	if err == nil {
@@ -102,17 +115,12 @@ type table struct {
 }
 
 // baseline returns the figure to hold one of ours against: for nftables upstream's
-// best, and otherwise, or to connect, that of the same backend. A start that never
-// ended counts as the cap, which it is known to exceed.
+// best, and otherwise, or to connect, that of the same backend.
 func (t table) baseline(of peer, f figure) (best float64, atLeast bool) {
 	for _, r := range t.results {
 		value, measured := r.figures[f]
-		unended := f == start && !measured && r.capped
-		if unended {
-			value = r.limit.Seconds()
-		}
-		if r.peer.upstream && (measured || unended) && ((of.mode == "nftables" && f != connect) || of.backend() == r.peer.backend()) && (best == 0 || value < best) {
-			best, atLeast = value, unended
+		if r.peer.upstream && measured && ((of.mode == "nftables" && f != connect) || of.backend() == r.peer.backend()) && (best == 0 || value < best) {
+			best, atLeast = value, r.exceeds[f]
 		}
 	}
 	return best, atLeast
@@ -124,6 +132,9 @@ func (t table) cell(r result, f figure) string {
 		return map[bool]string{true: "cap"}[r.capped && f != changeTail && f != busyChangeTail]
 	}
 	text := rows[f].format(value)
+	if r.exceeds[f] {
+		return "over " + text
+	}
 	if best, atLeast := t.baseline(r.peer, f); !r.peer.upstream && f != churnRate && f != apiWrite && best > 0 && value > 0 {
 		text += fmt.Sprintf(" (%s%sx)", map[bool]string{true: ">"}[atLeast], digits(best/value))
 	}
@@ -141,6 +152,7 @@ func (t table) String() string {
 		}
 		b.WriteString("\n")
 	}
+	b.WriteString("## " + t.shape.name + "\n\n")
 	line(t.shape.name, func(r result) string { return r.peer.String() })
 	b.WriteString(strings.Repeat("|---", 1+len(ran)) + "|\n")
 	for f, row := range rows {

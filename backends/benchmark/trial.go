@@ -20,6 +20,8 @@ type trial struct {
 	deadline time.Time
 	proxy    *process
 	writes   []time.Duration // how long the API server took over each change
+
+	emptyKernel int64 // the kernel's memory before the start
 }
 
 type step struct {
@@ -30,42 +32,45 @@ type step struct {
 // steps come in the order of their worth, in case time runs out.
 func (t *trial) steps() []step {
 	s := t.cluster.shape
-	steps := []step{{"start", t.measureStart}, {"connect", t.measureConnect}}
-	if s.manifests {
-		return append(steps, step{"memory", t.measureMemory})
+	steps := []step{{"start", t.measureStart}, {"kernel", t.measureKernel}, {"connect", t.measureConnect}}
+	if !s.manifests {
+		steps = append(steps, step{"changes", t.measureChanges})
 	}
-	steps = append(steps, step{"changes", t.measureChanges}, step{"memory", t.measureMemory})
-	if s.ipvs {
+	if steps = append(steps, step{"memory", t.measureMemory}); s.brief || t.peer.dropIn {
 		return steps
 	}
 	steps = append(steps, step{"churn", t.measureChurn})
 	if s.mixed {
 		steps = append(steps, step{"UDP", t.measureUDP})
 	}
-	return append(steps, step{"restart", t.measureRestart})
+	if steps = append(steps, step{"restart", t.measureRestart}); s.headline {
+		steps = append(steps, step{"repair", t.measureRepair})
+	}
+	return steps
 }
 
-// trial makes a short start the median of five, each on an empty node.
+// trial makes a start of the headline cluster the median of several, each on an empty node: of
+// five if it is short, and otherwise of three.
 func (r run) trial(c *cluster, p peer) (result, error) {
 	whole, err := r.attempt(c, p, (*trial).steps)
-	first, started := whole.figures[start]
-	if err != nil || !started || !c.shape.headline || first > shortStart.Seconds() {
+	if err != nil || !whole.started() || !c.shape.headline {
 		return whole, err
 	}
-	starts := []float64{first}
-	for len(starts) < 5 && err == nil {
+	starts, wanted := []float64{whole.figures[start]}, 3
+	if starts[0] < 1 {
+		wanted = 5
+	}
+	for len(starts) < wanted && err == nil {
 		var again result
 		again, err = r.attempt(c, p, func(t *trial) []step { return t.steps()[:1] })
-		starts = append(starts, cmp.Or(again.figures[start], again.limit.Seconds()))
+		starts = append(starts, again.figures[start])
 	}
 	whole.figures[start] = quantile(starts, 0.5)
 	return whole, err
 }
 
-const shortStart = 10 * time.Second
-
 func (r run) attempt(c *cluster, p peer, steps func(*trial) []step) (_ result, err error) {
-	t := &trial{run: r, cluster: c, result: result{peer: p, figures: map[figure]float64{}, limit: cmp.Or(r.cap, c.shape.limit)}}
+	t := &trial{run: r, cluster: c, result: result{peer: p, figures: map[figure]float64{}, exceeds: map[figure]bool{}, limit: cmp.Or(r.cap, c.shape.limit)}}
 	if t.scratch, err = os.MkdirTemp("", "benchmark"); err != nil {
 		return t.result, err
 	}
@@ -105,13 +110,13 @@ func (t *trial) measure(steps []step) error {
 	return nil
 }
 
-// end gives the kernel time to free the rules, which it does in the background.
+// end gives the kernel time to begin freeing the rules, which it does in the background.
 func (t *trial) end() {
 	if t.proxy != nil {
 		t.proxy.kill()
 	}
 	t.close()
-	time.Sleep(time.Duration(t.cluster.shape.services*t.cluster.shape.endpoints) * 10 * time.Microsecond)
+	time.Sleep(time.Duration(t.cluster.shape.size()) * 5 * time.Microsecond)
 }
 
 // launch returns the moment just before the process started.

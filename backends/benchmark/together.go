@@ -1,0 +1,106 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/google/nftables"
+)
+
+// This file measures several proxies at once, each in a network of its own. That saves the
+// time of long waits, and lets the machine's noise hit all alike.
+
+// together starts the proxies one by one, and calls measure while all run. It adds the figures to the results.
+func (r run) together(c *cluster, results []result, started []*trial, measure func([]*trial) error) error {
+	if len(results) == 0 {
+		return measure(started)
+	}
+	r.cap = 10 * time.Minute // the first waits for all the others
+	_, err := r.attempt(c, results[0].peer, func(t *trial) []step {
+		return []step{{"start", t.measureStart}, {"beside the others", func() error {
+			t.figures = results[0].figures
+			return r.together(c, results[1:], append(started, t), measure)
+		}}}
+	})
+	return err
+}
+
+// measureWaiting takes the CPU over a whole sync period, first on a quiet node and then beside a neighbour.
+func measureWaiting(all []*trial) error {
+	first := all[0]
+	want, written, err := first.cluster.replace(0) // which waits for whatever follows a start
+	for _, t := range all {
+		err = cmp.Or(err, t.client.Do(func() error {
+			_, err := t.awaitProbe(written, want)
+			return err
+		}))
+	}
+	if err != nil {
+		return err
+	}
+	time.Sleep(2 * first.beat)
+	period := 30 * first.beat
+	return cmp.Or(
+		noteCPU(all, idleCPU, func() error { return first.rest(period) }),
+		noteCPU(all, neighbourCPU, func() error { return commitOften(all, period) }))
+}
+
+// noteCPU records the share of a core that each proxy takes during a wait.
+func noteCPU(all []*trial, f figure, wait func() error) error {
+	started, before := time.Now(), map[*trial]time.Duration{}
+	for _, t := range all {
+		before[t] = t.proxy.cpu()
+	}
+	err := wait()
+	for _, t := range all {
+		t.figures[f] = float64(t.proxy.cpu()-before[t]) / float64(time.Since(started))
+	}
+	return err
+}
+
+// commitOften is a program that changes a table of its own ten times a second, on every node.
+func commitOften(all []*trial, period time.Duration) (err error) {
+	conns := make([]*nftables.Conn, len(all))
+	for i, t := range all {
+		if err := t.NodeA.Do(func() (err error) {
+			conns[i], err = nftables.New(nftables.AsLasting())
+			return err
+		}); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, conns[i].CloseLasting()) }()
+	}
+	ticks := time.Tick(100 * time.Millisecond)
+	for until := time.Now().Add(period); err == nil && time.Now().Before(until); <-ticks {
+		for _, conn := range conns {
+			chain := conn.AddChain(&nftables.Chain{Name: "banned", Table: conn.AddTable(&nftables.Table{Name: "neighbour", Family: nftables.TableFamilyIPv4})})
+			conn.FlushChain(chain)
+			conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain})
+			err = cmp.Or(err, conn.Flush())
+		}
+	}
+	return err
+}
+
+// measureConnectsInTurn is for emulation, whose speed drifts by more than the proxies differ.
+func measureConnectsInTurn(all []*trial) error {
+	const rounds = 25
+	took := map[*trial][]time.Duration{}
+	for turn := range rounds * len(all) {
+		t := all[turn%len(all)]
+		if err := t.client.Do(func() error {
+			connecting, _, err := t.timeBatch()
+			took[t] = append(took[t], connecting)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	for _, t := range all {
+		t.note(connect, quantile(took[t], 0.5), nil)
+	}
+	return nil
+}
