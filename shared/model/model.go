@@ -6,9 +6,9 @@
 package model
 
 import (
-	"cmp"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -21,7 +21,10 @@ func (n Name) String() string { return n.Namespace + "/" + n.Name }
 
 // Compare orders names by namespace, then by name.
 func (n Name) Compare(o Name) int {
-	return cmp.Or(cmp.Compare(n.Namespace, o.Namespace), cmp.Compare(n.Name, o.Name))
+	if n.Namespace != o.Namespace {
+		return strings.Compare(n.Namespace, o.Namespace)
+	}
+	return strings.Compare(n.Name, o.Name)
 }
 
 // Service is a Service that has a ClusterIP.

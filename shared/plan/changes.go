@@ -51,6 +51,7 @@ func (p *Plan) All() Changes {
 	for name, s := range p.Services {
 		all.Services = append(all.Services, ServiceChange{Name: name, New: s})
 	}
+	slices.SortFunc(all.Services, func(a, b ServiceChange) int { return a.Name.Compare(b.Name) }) // as they were planned
 	all.Frontends = FrontendChanges(all.Services)
 	return all
 }

@@ -68,10 +68,17 @@ func (p *Planner) Apply(c model.Changes) Changes {
 	p.applyEjections(c.Ejections, stale)
 	p.applyLoads(c.Loads, stale)
 	changed := make([]ServiceChange, 0, len(stale))
-	for name := range stale {
+	replan := func(name model.Name) {
 		if change, differs := p.replan(name); differs {
 			changed = append(changed, change)
 		}
+	}
+	for _, state := range states { // their order is kinder to the CPU's cache than a map's
+		delete(stale, state.Name)
+		replan(state.Name)
+	}
+	for name := range stale {
+		replan(name)
 	}
 	return p.plan.record(changed)
 }
@@ -88,7 +95,7 @@ func countEndpoints(states []model.ServiceState) (n int) {
 // ownStates picks the changes that concern this plan. A Service that does not
 // belong in it any more counts as deleted.
 func (p *Planner) ownStates(all []model.ServiceState) (own []model.ServiceState) {
-	for _, state := range all {
+	for i, state := range all {
 		delete(p.plan.OtherProxies, state.Name)
 		if s := state.Service; s != nil && s.OtherProxy {
 			if addr := p.clusterIP(s); addr.IsValid() {
@@ -99,7 +106,7 @@ func (p *Planner) ownStates(all []model.ServiceState) (own []model.ServiceState)
 			state.Service = nil
 		}
 		if _, known := p.inputs[state.Name]; known || state.Service != nil {
-			own = append(own, state)
+			own = append(slices.Grow(own, len(all)-i), state)
 		}
 	}
 	return own

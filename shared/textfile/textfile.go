@@ -49,12 +49,22 @@ func readPath(path string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	return ReadAll(path, f, limit)
+	var size int64 // a pipe has none
+	if info, err := f.Stat(); err == nil {
+		size = min(info.Size(), limit)
+	}
+	return readAll(path, f, size, limit)
 }
 
 // ReadAll returns the text of a stream of at most limit bytes. Its errors start with name.
 func ReadAll(name string, r io.Reader, limit int64) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(r, limit+1))
+	return readAll(name, r, 0, limit)
+}
+
+func readAll(name string, r io.Reader, expected, limit int64) ([]byte, error) {
+	buffer := bytes.NewBuffer(make([]byte, 0, expected+bytes.MinRead))
+	_, err := buffer.ReadFrom(io.LimitReader(r, limit+1))
+	text := buffer.Bytes()
 	if int64(len(text)) > limit {
 		err = fmt.Errorf("it gave more than the limit of %d MiB", limit>>20)
 	}

@@ -53,13 +53,23 @@ func (e *envelope) readField(in *jsontext.Decoder, text []byte) error {
 	}
 	switch name.String() {
 	case "apiVersion":
-		return json.UnmarshalDecode(in, &e.APIVersion)
+		return readString(in, &e.APIVersion)
 	case "kind":
-		return json.UnmarshalDecode(in, &e.Kind)
+		return readString(in, &e.Kind)
 	case "items":
 		return e.readItems(in, text)
 	}
 	_, err = in.ReadValue()
+	return err
+}
+
+// readString is json.UnmarshalDecode without the cache of 4 KiB that it gives each decoder.
+func readString(in *jsontext.Decoder, into *string) error {
+	if in.PeekKind() != '"' {
+		return json.UnmarshalDecode(in, into)
+	}
+	token, err := in.ReadToken()
+	*into = token.String()
 	return err
 }
 

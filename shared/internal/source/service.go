@@ -47,8 +47,9 @@ func convertService(in *corev1.Service) *model.Service {
 	}
 	err := errors.Join(readClusterIPs(&out, clusterIPs), readPorts(&out, &in.Spec), readPolicies(&out, &in.Spec))
 	if err != nil {
-		identity.Problems = []string{"skipped: " + oneLine(err)}
-		return &identity
+		out = identity
+		out.Problems = []string{"skipped: " + oneLine(err)}
+		return &out
 	}
 	readExternal(&out, in)
 	out.PreserveDestination = in.Annotations[preserveDestinationAnnotation] == "true"

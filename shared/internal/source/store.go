@@ -3,6 +3,7 @@
 package source
 
 import (
+	"maps"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -83,7 +84,10 @@ func (s *Store) Take() (model.Changes, []Trigger) {
 	}
 
 	c := model.Changes{NodeState: s.nodeState, Services: make([]model.ServiceState, 0, len(s.dirty))}
-	for name := range s.dirty {
+	// Lists come in this order and lie so in memory, which spares the first plan many cache misses.
+	names := slices.AppendSeq(make([]model.Name, 0, len(s.dirty)), maps.Keys(s.dirty))
+	slices.SortFunc(names, model.Name.Compare)
+	for _, name := range names {
 		c.Services = append(c.Services, model.ServiceState{Name: name, Service: s.services[name], Slices: s.slicesOf[name]})
 	}
 	triggers := s.triggers
