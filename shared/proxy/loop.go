@@ -80,7 +80,8 @@ func (l *loop) run(ctx context.Context) (err error) {
 	if err := l.checkHost(l.store.NodeState().Node); err != nil {
 		return err
 	}
-	tightenGC()
+	var gc gcPacer
+	gc.beforeFirstWrite()
 	l.prepareHandover()
 	for _, s := range l.syncers {
 		l.background.Go(func() { l.keepAuditing(ctx, s) })
@@ -91,6 +92,7 @@ func (l *loop) run(ctx context.Context) (err error) {
 		if l.mu.do(ctx, func() { err = l.syncAll(ctx) }); err != nil {
 			return err
 		}
+		gc.afterWrite()
 		l.awaitWork(ctx, started.Add(l.config.MinSyncPeriod))
 	}
 	return nil
