@@ -67,7 +67,9 @@ func (p panel) axes() {
 		p.text(p.left-8, p.y(value)+4, "end", rows[p.figure].format(value*1.0001)) // or 0.001 may print as 1000 µs
 	}
 	for _, s := range series[0] {
-		p.text(p.x(s.services), topMargin+panelHeight+18, "middle", fmt.Sprint(s.services))
+		if s.algorithm == "" {
+			p.text(p.x(s.services), topMargin+panelHeight+18, "middle", fmt.Sprint(s.services))
+		}
 	}
 	p.text(p.left+panelWidth/2, topMargin+panelHeight+36, "middle", "Services of 5 endpoints")
 }

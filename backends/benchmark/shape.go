@@ -24,6 +24,7 @@ var series = [][]shape{
 	{
 		{name: "1000x5", services: 1000, endpoints: 5, limit: 40 * time.Second},
 		{name: "10000x5", services: 10_000, endpoints: 5, limit: 90 * time.Second, headline: true},
+		{name: "source-hash-10000x5", services: 10_000, endpoints: 5, limit: time.Minute, algorithm: "source-hash"},
 		{name: "30000x5", services: 30_000, endpoints: 5, limit: time.Minute, brief: true},
 	},
 	{{name: "5000x50", services: 5000, endpoints: 50, limit: 50 * time.Second, brief: true}},
@@ -50,6 +51,8 @@ func (s shape) peers() []peer {
 	switch {
 	case s.ipvs:
 		return []peer{{mode: "ipvs", variant: "legacy"}, {mode: "ipvs", variant: "legacy", upstream: true}}
+	case s.algorithm != "": // iptables has no hash
+		return []peer{{mode: "nftables", variant: "nft"}}
 	case s.manifests:
 		return []peer{{mode: "nftables", variant: "nft"}, {mode: "iptables", variant: "legacy"}}
 	}
@@ -57,9 +60,6 @@ func (s shape) peers() []peer {
 	for _, upstream := range []bool{false, true} {
 		all = append(all, peer{mode: "nftables", variant: "nft", upstream: upstream},
 			peer{mode: "iptables", variant: "nft", upstream: upstream}, peer{mode: "iptables", variant: "legacy", upstream: upstream})
-		if s.algorithm != "" {
-			break
-		}
 		if s.headline && !upstream {
 			all = append(all, peer{mode: "nftables", variant: "nft", dropIn: true})
 		}
