@@ -33,6 +33,7 @@ func TestExplainAnswersForServicesAsPeopleWriteThem(t *testing.T) {
 		{"default/six", 0, []string{"80/TCP on an IPv6 address", "rejected"}},
 		{"default/mail --format json", 0, []string{`"unassigned": true`}},
 		{"192.0.2.1:30025", 0, []string{"192.0.2.25:2525", "once it has a ClusterIP"}},
+		{"post/mail", exitNotServed, []string{`the namespace "default" has a Service of this name`}},
 		{"240.0.0.1:25", exitNotServed, []string{"untouched"}},
 	} {
 		code, stdout, stderr := invoke(t, "kube-proxy-nftables explain "+c.question+" --node-name n1 --manifests "+dir+"/a,b.yaml --manifests="+dir+"/hosts.yaml")

@@ -106,6 +106,7 @@ func (p Proxy) offlineView(ctx context.Context, q explain.Question, needsNode bo
 	if !slices.ContainsFunc(all.Services, func(s model.ServiceState) bool { return len(s.Slices) > 0 }) {
 		view.Notes = append(view.Notes, "no Service has an EndpointSlice or an Endpoints object; a dump must include them, since only a cluster turns a selector into endpoints")
 	}
+	view.Notes = append(view.Notes, explain.Namesakes(all, q)...)
 	view.Placeholders = explain.AssignPlaceholders(all, q)
 	all.HostAddrs = slices.Concat(p.Config.NodeIPs, all.Node.IPs)
 	slices.SortFunc(all.HostAddrs, netip.Addr.Compare)

@@ -23,11 +23,14 @@ func (f *finder) adoptWritten(t *tracer, from finding.Source) {
 			continue
 		}
 		text, err := written.text()
-		o := firstObject(text)
-		if err != nil || o == nil || seen.Has(text.Content) || (!isDistroFile(o.Value) && (o.Header("kind").Text == "" || allKnown(text) != nil)) {
+		if err != nil || seen.Has(text.Content) {
 			continue
 		}
 		seen.Insert(text.Content)
+		o := firstObject(text)
+		if o == nil || (!isDistroFile(o.Value) && (o.Header("kind").Text == "" || allKnown(text) != nil)) {
+			continue
+		}
 		f.adopted.Insert(from.Name)
 		for _, doc := range o.neighbours {
 			f.objects = append(f.objects, &object{Value: doc, kind: doc.Header("kind").Text, file: text, neighbours: o.neighbours})

@@ -50,15 +50,18 @@ func (f *finder) unit(text finding.Source, t *tracer, scope *script.Scope) error
 
 // startWrittenUnits follows the proxy's units that a script writes or edits.
 func (f *finder) startWrittenUnits(t *tracer) error {
+	environment := script.NewScope(f.variables) // whose children share one limit
 	for _, written := range t.disk.current() {
 		if filepath.Ext(written.key) != ".service" || written.step == (finding.Place{}) || written.doubt != nil || (!written.authored && !aboutProxy.MatchString(written.key)) {
 			continue
 		}
-		if text, err := written.text(); err == nil && (aboutProxy.MatchString(text.Content) || written.authored) && t.starts() == 0 {
-			t.findings = nil // which were for another unit
-			if err := f.unit(text, t, script.NewScope(f.variables)); err != nil && aboutProxy.MatchString(text.Content) {
-				return err
-			}
+		text, err := written.text()
+		if err != nil || t.starts() > 0 {
+			continue
+		}
+		t.findings = nil // which were for another unit
+		if err := f.unit(text, t, environment.Child()); err != nil && aboutProxy.MatchString(text.Content) {
+			return err
 		}
 	}
 	return nil

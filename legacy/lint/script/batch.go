@@ -113,7 +113,9 @@ func (b *batch) commands(pieces []Word, percents *Scope) (closed bool, rest []Wo
 	defer func() { b.depth-- }()
 	for pieces = trimPieces(pieces); b.err == nil && !closed && len(pieces) > 0; pieces = trimPieces(pieces) {
 		text := pieces[0].String()
+		b.err = b.scope.spend(b.text, b.next, len(text))
 		switch condition := batchCondition.FindString(text); {
+		case b.err != nil:
 		case batchComment.MatchString(text):
 			return false, nil
 		case text[0] == ')':

@@ -58,7 +58,6 @@ func TestBadManifests(t *testing.T) {
 		serviceJSON("a") + serviceJSON("b")[:20]:      "cut short",
 		"metadata: {name: a}":                         "it has no kind",
 		"kind: service":                               `write "Service"`,
-		"apiVersion: v1\nkind: Endpoint":              `write "Endpoints"`,
 		"kind: Service":                               "has no metadata.name",
 		"kind: List\nitems: 3":                        "must be a list of objects",
 		"just words":                                  "not a Kubernetes object",
@@ -76,9 +75,10 @@ func TestBadManifests(t *testing.T) {
 
 func TestLikelyMistakesAreWarnedOf(t *testing.T) {
 	for text, want := range map[string]string{
-		strings.Replace(serviceYAML("a"), "clusterIP", "clusterIp", 1): `unknown field "spec.clusterIp"`,
-		serviceYAML("a") + "apiVersion: serving.knative.dev/v1":        "is ignored; only v1 is read",
-		"kind: EndpointSlice\nmetadata: {name: a}":                     "name its Service in the label",
+		strings.Replace(serviceYAML("a"), "clusterIP", "clusterIp", 1):          `unknown field "spec.clusterIp"`,
+		serviceYAML("a") + "apiVersion: serving.knative.dev/v1":                 "is ignored; only v1 is read",
+		"{apiVersion: v1, kind: Secret}\n---\n{apiVersion: v1, kind: Endpoint}": `v1 has no kind "Endpoint"`,
+		"kind: EndpointSlice\nmetadata: {name: a}":                              "name its Service in the label",
 	} {
 		if o, err := parseObjects([]byte(text)); err != nil || len(o.warnings) != 1 || !strings.Contains(o.warnings[0], want) {
 			t.Errorf("got %+v and %v, want %q", o, err, want)

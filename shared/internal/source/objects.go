@@ -128,9 +128,12 @@ func (o *objects) readObject(doc yamltree.Encoded, kind, apiVersion string) erro
 		return decode(o, doc, kind, o.cidrs, convertServiceCIDR)
 	}
 	for known := range maps.Keys(apiVersions) {
-		if strings.EqualFold(kind, known) || (apiVersion == apiVersions[known] && strings.EqualFold(strings.TrimSuffix(kind, "s"), strings.TrimSuffix(known, "s"))) {
+		if strings.EqualFold(kind, known) {
 			return fmt.Errorf("there is no kind %q; write %q", kind, known)
 		}
+	}
+	if isMisspelt(apiVersion, kind) {
+		o.warn(doc, "it is ignored, since apiVersion %s has no kind %.80q; correct that if it is a Service or its endpoints", apiVersion, kind)
 	}
 	return nil
 }
