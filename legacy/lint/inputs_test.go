@@ -248,7 +248,7 @@ func TestLimits(t *testing.T) {
 		"itself.sh":     {`a='eval "$a"; kube-proxy --version'; eval "$a"`, "call each other too deeply"},
 		"sums.ps1":      {"$a = 'x'" + strings.Repeat(" + 'x'", 10_000), "expand to more than 4 MiB"},
 		"argument.yaml": {daemonSet(container("args: [" + strings.Repeat("x", 300<<10) + "]")), "the limit for an argument or a variable is 256 KiB"},
-		"deep.cmd":      {strings.Repeat("(", 50_000), "nested more than 100 deep"},
+		"deep.cmd":      {strings.Repeat("(", 500), "nested more than 100 deep"},
 		"long.cmd":      {strings.Repeat("a&", 100_000), "expand to more than 4 MiB"},
 		"doubles.cmd":   {"set a=x\n" + strings.Repeat("set a=%a%%a%\n", 60), "expand to more than 4 MiB"},
 		"files.sh":      {"echo a: b >/no/f\n" + strings.Repeat("cat /no/f /no/f >/no/f\n", 60) + "kube-proxy --config=/no/f", "more text than can be followed"},

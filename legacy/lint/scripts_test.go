@@ -22,6 +22,7 @@ func TestFlagsAfterTheEndOfACommand(t *testing.T) {
 		"a container":               {files: files{"a.yaml": daemonSet(container(`command: [sh, -c, "kube-proxy -v=3 \\\n#x \\\n--masquerade-all"]`))}, says: cut("a.yaml:1 (the script, line 3)")},
 		"k3s":                       {files: files{"a.sh": "k3s server --kube-proxy-arg=v=3 \\\n#x \\\n --kube-proxy-arg=masquerade-all\n"}, says: []string{"[cut-command]", "!masqueradeAll"}},
 		"a unit's comment is none":  {files: files{"a.service": unitOf + "kube-proxy \\\n# x \\\n --masquerade-all\n"}, says: []string{"masqueradeAll: true", "!cut-command"}},
+		"a modern command":          {files: files{"a.sh": "kube-proxy-nftables \\\n#x \\\n --masquerade-all\n"}, says: []string{"[cut-command] a.sh:3", "[already-modern]"}},
 		"another program's":         {files: files{"a.sh": "kube-proxy &\nkubelet \\\n#x \\\n --v=2\n"}, says: []string{"1 set-up", "!cut-command"}},
 	}.run(t)
 }

@@ -36,7 +36,8 @@ func readPastedLine(lines []string, at finding.Place) (p pastedLine, ok bool) {
 	if !strings.Contains(line, proxyName) && !strings.Contains(line, "k3s") && !strings.Contains(line, "rke2") {
 		return p, false
 	}
-	command, prefix := "", columns.FindString(line)
+	var command string
+	prefix := columns.FindString(line)
 	switch match := loggedStart.FindStringSubmatch(line); {
 	case strings.HasPrefix(line, "#"):
 		return p, false

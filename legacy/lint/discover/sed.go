@@ -150,7 +150,7 @@ func (c sedCall) parsePattern(source string, delimiter byte) (_ *regexp.Regexp, 
 			return `\b`
 		case piece == `\`+string(delimiter):
 			return regexp.QuoteMeta(last)
-		case c.extended || !strings.Contains("(){}|+?", last):
+		case c.extended || !strings.ContainsAny(last, "(){}|+?"):
 			return piece
 		case len(piece) == 1:
 			return `\` + piece

@@ -31,9 +31,9 @@ func TestSedAgreesWithGNUs(t *testing.T) {
 			t.Errorf("%q: got %q, %v, want %q", args, got, err, want)
 		}
 		if runtime.GOOS == "linux" {
-			real := exec.Command("sed", args...)
-			real.Stdin = strings.NewReader(text)
-			if out, err := real.Output(); string(out) != want {
+			gnu := exec.Command("sed", args...)
+			gnu.Stdin = strings.NewReader(text)
+			if out, err := gnu.Output(); string(out) != want {
 				t.Errorf("%q: sed gives %q, %v", args, out, err)
 			}
 		}

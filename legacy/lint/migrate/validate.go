@@ -12,7 +12,9 @@ import (
 // checkModern reads the settings of a per-backend command as that command would.
 func (a *assessment) checkModern() {
 	// The other findings of the input are advice for the migration, which is over.
-	a.findings = slices.DeleteFunc(a.findings, func(f finding.Finding) bool { return f.ID != finding.TakeBack && f.ID != finding.MixedPods })
+	a.findings = slices.DeleteFunc(a.findings, func(f finding.Finding) bool {
+		return !slices.Contains([]finding.ID{finding.TakeBack, finding.MixedPods, finding.CutCommand}, f.ID)
+	})
 	name, words := a.call.Backend()
 	backend := Backend(name)
 	if backend == "" {

@@ -14,8 +14,13 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/model"
 )
 
-// endpointsObject is the API's older form of a Service's endpoints.
-type endpointsObject = corev1.Endpoints //nolint:staticcheck // deprecated, but people's files have it
+// The API's older form of a Service's endpoints.
+//
+//nolint:staticcheck // it is deprecated, but people's files have it
+type (
+	endpointsObject = corev1.Endpoints
+	endpointSubset  = corev1.EndpointSubset
+)
 
 // convertEndpoints returns the slices that a cluster would make of an Endpoints object: one for
 // each subset and family.
@@ -40,7 +45,7 @@ func convertEndpoints(in *endpointsObject) *[]*model.Slice {
 }
 
 // endpointsByFamily counts an invalid address as IPv4, so that convertSlice reports it.
-func endpointsByFamily(subset corev1.EndpointSubset) map[discoveryv1.AddressType][]discoveryv1.Endpoint {
+func endpointsByFamily(subset endpointSubset) map[discoveryv1.AddressType][]discoveryv1.Endpoint {
 	all := map[discoveryv1.AddressType][]discoveryv1.Endpoint{}
 	add := func(addresses []corev1.EndpointAddress, ready bool) {
 		for _, a := range addresses {
