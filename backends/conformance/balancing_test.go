@@ -397,6 +397,24 @@ func TestAlgorithmsKeepToPoliciesAndAffinity(t *testing.T) {
 	})
 }
 
+func TestAHashedClientLeavesADeadEndpointAndReturns(t *testing.T) {
+	only(t, nftables, ipvs)
+	onlyModern(t)
+	inBothFamilies(t, func(w *fixture) {
+		w.start()
+		w.explainState.uneven = true
+		web := w.service("web", balancedBy("source-hash")).on(w.a1, w.a2)
+		own, other := w.a1, w.a2
+		if w.affinityOf(w.a3, web.clusterIP(), model.TCP) != own.Name {
+			own, other = other, own
+		}
+		w.inPod(own, dropAll)
+		w.open(w.a3, web.clusterIP(), model.TCP).staysWith(other)
+		w.mend(own)
+		w.from(w.a3).to(web.clusterIP()).by(model.TCP).soon().reaches(own)
+	})
+}
+
 // The lint is all that the operator reads.
 func TestAClientOfShMigratesToNFTablesByTheLint(t *testing.T) {
 	only(t, ipvs)
