@@ -15,7 +15,7 @@
 //	      ip-cluster, ip-local
 //	        ip-cluster-recall    DNAT to the endpoint of the client's affinity entry
 //	        ip-cluster-turns/... DNAT to the endpoint whose turn it is
-//	        ip-cluster-source-hash, -connection-hash  DNAT by a consistent hash
+//	        ip-cluster-source-hash-...  DNAT by a consistent hash
 //	        ip-cluster-over-16   DNAT to a random endpoint of a long list
 //	        ip-cluster-pick      DNAT to a random endpoint of up to 16
 //	filter-input, filter-forward, filter-output (established packets are accepted first)

@@ -9,11 +9,11 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
 
-// The hash pick follows plan.HashTables. Each size of table has a map that all frontends share, and a
-// chain with a rule for each seed.
+// The hash pick follows plan.HashTables. Each kind of table has a map that all frontends share, and a
+// chain with a rule for each seed. The kernel checks every new element against each of those rules.
 
-func (l list) hashSet(kind setKind, algorithm model.Algorithm) setID {
-	return setID{kind: kind, list: l, algorithm: algorithm}
+func (l list) hashSet(kind setKind, algorithm model.Algorithm, tries int) setID {
+	return setID{kind: kind, list: l, algorithm: algorithm, tries: uint16(tries)}
 }
 
 func appendHashElements(all []element, t plan.Target, v plan.Verdict) []element {
@@ -26,9 +26,9 @@ func appendHashElements(all []element, t plan.Target, v plan.Verdict) []element 
 		return all
 	}
 	l, key := listKey{t.Key, v}.list(), frontendTuple(t.Key)
-	all = append(all, element{set: l.hashSet(hashedSet, algorithm), key: key})
+	all = append(all, element{set: l.hashSet(hashedSet, algorithm, tables[len(tables)-1].Tries), key: key})
 	for _, table := range tables {
-		groups, slots := l.hashSet(hashGroupsSet, algorithm).with(int(table.Size)), l.hashSet(hashSlotsMap, algorithm).with(int(table.Size))
+		groups, slots := l.hashSet(hashGroupsSet, algorithm, 0).with(int(table.Size)), l.hashSet(hashSlotsMap, algorithm, table.Tries).with(int(table.Size))
 		all = slices.Grow(all, len(table.Slots))
 		for group := 0; table.Size > plan.SmallestHashTable && group < table.Groups; group++ {
 			all = append(all, element{set: groups, key: key.number(uint32(group))})
@@ -43,29 +43,37 @@ func appendHashElements(all []element, t plan.Target, v plan.Verdict) []element 
 // hashRules send the frontends that hash through their tables, the largest first.
 func (l *layout) hashRules(list list) (rules []statement) {
 	fk := list.frontendKind
+	tables := slices.DeleteFunc(l.all(hashSlotsMap, fk), func(id setID) bool { return id.list != list })
+	slices.SortStableFunc(tables, func(a, b setID) int { return b.n - a.n })
+	for _, table := range tables {
+		l.addHashTableChain(table)
+	}
 	for _, hashed := range l.all(hashedSet, fk) {
-		if hashed.list != list {
-			continue
+		if hashed.list == list {
+			rules = append(rules, rule(l.in(hashed, fk.packetKey()...), l.jump(l.add(hashed.definition().name, l.jumpsToTables(hashed, tables)...))))
 		}
-		tables := slices.DeleteFunc(l.all(hashSlotsMap, fk), func(id setID) bool { return id.list != list || id.algorithm != hashed.algorithm })
-		slices.SortFunc(tables, func(a, b setID) int { return b.n - a.n })
-		var toTables []statement
-		for _, table := range tables {
-			var isInGroup statement
-			if groups := list.hashSet(hashGroupsSet, table.algorithm).with(table.n); l.has(groups) {
-				isInGroup = l.in(groups, fk.packetKey(clientHash(table.algorithm, plan.GroupSeed, plan.HashGroups))...)
-			}
-			toTables = append(toTables, rule(isInGroup, l.jump(l.hashTableChain(table))))
-		}
-		rules = append(rules, rule(l.in(hashed, fk.packetKey()...), l.jump(l.add(hashed.definition().name, toTables...))))
 	}
 	return rules
 }
 
-func (l *layout) hashTableChain(table setID) string {
-	tries := make([]statement, plan.HashTries)
+func (l *layout) jumpsToTables(hashed setID, tables []setID) (rules []statement) {
+	for _, table := range tables {
+		switch toTable := l.jump(table.definition().name); {
+		case table.algorithm != hashed.algorithm:
+		case table.n > plan.SmallestHashTable:
+			group := clientHash(table.algorithm, plan.GroupSeed, plan.HashGroups)
+			rules = append(rules, rule(l.in(table.hashSet(hashGroupsSet, table.algorithm, 0).with(table.n), table.frontendKind.packetKey(group)...), toTable))
+		case table.tries == hashed.tries:
+			rules = append(rules, toTable)
+		}
+	}
+	return rules
+}
+
+func (l *layout) addHashTableChain(table setID) {
+	tries := make([]statement, table.tries)
 	for i := range tries {
 		tries[i] = rule(l.lookUp(table, table.frontendKind.packetKey(clientHash(table.algorithm, uint32(i+1), uint32(table.n)))...), l.dnat())
 	}
-	return l.add(table.definition().name, tries...)
+	l.add(table.definition().name, tries...)
 }

@@ -37,7 +37,7 @@ func (l *layout) randomPick(list list) {
 	l.add(list.String(), append(rules, l.goTo(list.String()+"-pick"))...)
 
 	// The chains that look in the map are the same for any contents, because the kernel walks a whole map
-	// whenever a chain starts to use it.
+	// whenever a rule starts to use it.
 	var pickRules []statement
 	for n := smallestClass; n >= 1; n-- {
 		pickRules = append(pickRules, l.trySlot(list, n))

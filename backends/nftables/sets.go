@@ -78,7 +78,7 @@ const (
 
 	turnChainsMap // a frontend whose endpoints take turns to the chain that counts them
 	turnsMap      // a long list of turns and a position in it to the endpoint
-	hashedSet     // the frontends of one hashing algorithm
+	hashedSet     // the frontends of one hashing algorithm, by the tries of their last table
 	hashGroupsSet // those frontends, with the groups of clients that try a table of n slots
 	hashSlotsMap  // such a frontend and a slot of that table to the endpoint
 
@@ -96,6 +96,7 @@ type setID struct {
 	routes    plan.Routes
 	protocol  model.Protocol
 	algorithm model.Algorithm
+	tries     uint16
 	n         int
 }
 
@@ -156,11 +157,11 @@ func (id setID) definition() definition {
 	case turnsMap:
 		return definition{name: "long-turns", key: []field{constant(0), constant(0), slot(1)}, value: endpoint}
 	case hashedSet:
-		return definition{name: fmt.Sprintf("%s-%s", l, id.algorithm), key: fk.packetKey()}
+		return definition{name: fmt.Sprintf("%s-%s-tries-%d", l, id.algorithm, id.tries), key: fk.packetKey()}
 	case hashGroupsSet:
 		return definition{name: fmt.Sprintf("%s-%s-%d-groups", l, id.algorithm, id.n), key: fk.packetKey(slot(1))}
 	case hashSlotsMap:
-		return definition{name: fmt.Sprintf("%s-%s-%d", l, id.algorithm, id.n), key: fk.packetKey(slot(1)), value: endpoint}
+		return definition{name: fmt.Sprintf("%s-%s-%d-tries-%d", l, id.algorithm, id.n, id.tries), key: fk.packetKey(slot(1)), value: endpoint}
 	case hairpinSet:
 		return definition{name: "hairpin-pairs", key: []field{sourceAddr, destAddr}}
 	case rejectOtherPortsSet:

@@ -75,7 +75,7 @@ func (tx *transaction) appendTo(b *batch) *batch {
 }
 
 // prepare writes all but the base chains. Rules go in before elements: the
-// kernel walks a whole map for each chain that starts to use it.
+// kernel walks a whole map for each rule that starts to use it.
 func (tx *transaction) prepare(b *batch) {
 	if tx.needsCounters {
 		b.addRejectedCounters()

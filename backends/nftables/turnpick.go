@@ -16,7 +16,7 @@ import (
 //
 // Of N turns, the first rule takes one packet in N, the second one in N-1 of the rest, and so on. Longer
 // lists look their turn up in a map. Short ones do not, since the kernel walks a whole map for each
-// chain that starts to use it.
+// rule that starts to use it.
 const mostTurnRules = 64
 
 func (l *layout) turnRules(list list) []statement {

@@ -23,21 +23,23 @@ import (
 // A long list needs a larger table. Moving to it at once would move every client, so both are kept while the
 // list grows to five times its length, and the clients change over in 96 groups.
 const (
-	// HashTries is the number of seeds, which count from 1. At most 2 clients in 100 find no slot.
-	HashTries = 256
 	// HashGroups is the number of groups, and GroupSeed the seed of the hash that gives a client's.
-	HashGroups, GroupSeed = 96, HashTries + 1
+	HashGroups, GroupSeed = 96, mostTries + 1
 	// SmallestHashTable is the number of slots in the first table. Every client tries it last.
 	SmallestHashTable = 2048
 
 	slotsPerWeight = 16
 	tableStep      = 16
-	firstChangeAt  = 24 // the total weight at which clients start to leave the smallest table
+	// With mostTries, at most 2 clients in 100 find no slot. From a total weight of halfTriesAt the smallest table
+	// needs half as many, which halves the kernel's work to load it.
+	mostTries, halfTriesAt = 256, 5
+	firstChangeAt          = 24 // the total weight at which clients start to leave the smallest table
 )
 
 // HashTable maps some slots to endpoints.
 type HashTable struct {
 	Size   uint32
+	Tries  int // the number of seeds, which count from 1
 	Groups int // the clients of the groups below this number try it
 	Slots  []HashSlot
 }
@@ -57,8 +59,12 @@ func (b *Balancing) HashTables(list Endpoints) (tables []HashTable) {
 	total := b.TotalWeight(list)
 	for size, groups, scale := uint32(SmallestHashTable), HashGroups, 1; groups > 0; size, scale = size*tableStep, scale*tableStep {
 		leaving := min(max(total/scale-firstChangeAt, 0), HashGroups)
+		tries := mostTries
+		if size == SmallestHashTable && total >= halfTriesAt {
+			tries /= 2
+		}
 		if leaving < HashGroups {
-			tables = slices.Insert(tables, 0, HashTable{size, groups, b.fill(list, size, total)})
+			tables = slices.Insert(tables, 0, HashTable{size, tries, groups, b.fill(list, size, total)})
 		}
 		groups = leaving
 	}
@@ -124,7 +130,7 @@ func (b *Balancing) Hasher(list Endpoints) func(client netip.AddrPort) netip.Add
 			if int(jhash(key, GroupSeed, HashGroups)) >= t.Groups {
 				continue
 			}
-			for seed := range uint32(HashTries) {
+			for seed := range uint32(t.Tries) {
 				if endpoint, found := filled[place{t.Size, jhash(key, seed+1, t.Size)}]; found {
 					return endpoint
 				}

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"net/netip"
 	"sync"
+	"time"
 
 	"github.com/kubeproxy/kube-proxy/shared/internal/conntrack"
 	"github.com/kubeproxy/kube-proxy/shared/model"
@@ -28,6 +29,9 @@ type Counter struct {
 	busy     map[model.PortID]*port // those of them that have had connections since their last empty Load
 	pending  map[model.PortID]*model.Load
 	needList bool // a port is new, and may have connections already
+
+	takenAt   time.Time     // when the planner took loads that are not yet in the kernel
+	writeTime time.Duration // how long it then took the last ones to get there
 }
 
 type port struct {
@@ -50,6 +54,9 @@ func (c *Counter) Take() (loads map[model.PortID]*model.Load) {
 	if len(c.pending) > 0 {
 		loads, c.pending = c.pending, map[model.PortID]*model.Load{}
 	}
+	if c.takenAt = (time.Time{}); loads != nil {
+		c.takenAt = time.Now()
+	}
 	return loads
 }
 
@@ -60,6 +67,9 @@ func (c *Counter) Follow(changes []plan.FrontendChange) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if !c.takenAt.IsZero() {
+		c.writeTime = time.Since(c.takenAt)
+	}
 	for _, change := range changes {
 		switch was, is := counts(change.Old), counts(change.New); {
 		case is && !was:
@@ -122,8 +132,8 @@ func (c *Counter) replace(open map[model.PortID]map[netip.AddrPort]int) {
 	}
 }
 
-// report queues the loads that differ from the last ones. It returns how many endpoints those have.
-func (c *Counter) report() (endpoints int) {
+// report queues the loads that differ from the last ones. It returns the time that the last write of loads took.
+func (c *Counter) report() time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	news := false
@@ -135,12 +145,12 @@ func (c *Counter) report() (endpoints int) {
 			}
 		case p.reported == nil || p.Arrivals > 0 || !maps.Equal(p.reported.Open, p.Open):
 			p.reported = &model.Load{Open: maps.Clone(p.Open), Arrivals: p.Arrivals, Total: p.Total}
-			c.pending[id], news, endpoints = p.reported, true, endpoints+len(p.Open)
+			c.pending[id], news = p.reported, true
 		}
 		p.Arrivals = 0
 	}
 	if news {
 		c.changed()
 	}
-	return endpoints
+	return c.writeTime
 }

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// period is the time between reports. Each endpoint in a report adds perEndpoint, for the write that follows.
-	period, perEndpoint = 100 * time.Millisecond, 200 * time.Microsecond
+	// A report is followed by a pause of writePause times the last write, within these bounds.
+	writePause, shortestPeriod, longestPeriod = 20, 100 * time.Millisecond, 2 * time.Second
 	// A listing is followed by a pause of so many times its length: a short one while connections
 	// arrive, and a long one while they can only close.
 	busyPause, quietPause = 30, 600
@@ -88,7 +88,7 @@ func (c *Counter) keepReporting(ctx context.Context, observer *conntrack.Observe
 		}
 		select {
 		case <-ctx.Done():
-		case <-time.After(period + time.Duration(c.report())*perEndpoint):
+		case <-time.After(min(max(writePause*c.report(), shortestPeriod), longestPeriod)):
 		}
 		select {
 		case <-ctx.Done():
