@@ -4,7 +4,6 @@ package iptables
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
@@ -15,7 +14,7 @@ import (
 func (b *familyBackend) Alerts() <-chan struct{} { return b.tools.Alerts() }
 
 func (b *familyBackend) Repair(ctx context.Context, p *plan.Plan) error {
-	return b.tools.Repair(ctx, p, b.committed(p))
+	return b.tools.Repair(ctx, p, b.committed())
 }
 
 func (b *familyBackend) Diff(ctx context.Context, scope backend.Scope) (differences []string, err error) {
@@ -25,9 +24,9 @@ func (b *familyBackend) Diff(ctx context.Context, scope backend.Scope) (differen
 	case backend.Hooks:
 		differences, err = b.tools.CheckHooks(b.tables...)
 	case backend.Touched:
-		differences, err = b.tools.CheckTouched(ctx, scope.Lock, b.committed, b.tables...)
+		differences, err = b.tools.CheckTouched(ctx, scope.Lock, b.committed)
 	case backend.Everything:
-		differences, err = b.tools.Audit(ctx, scope.Lock, b.committed, func() []*xt.Table { return b.tables })
+		differences, err = b.tools.Audit(ctx, scope.Lock, b.committed)
 	}
 	if len(differences) > 0 {
 		b.countFailure(true)
@@ -48,17 +47,24 @@ func (b *familyBackend) diffService(ctx context.Context, lock backend.Lock, s *p
 	return b.tools.AuditChains(ctx, lock, b.committed, names)
 }
 
-func (b *familyBackend) committed(p *plan.Plan) xt.Written {
-	d, network, services, shared := b.ruleOptions, b.rules.network, slices.Collect(maps.Values(p.Services)), p.SharedAddrs()
-	return xt.Written{Tables: b.tables, Rebuild: func() []*xt.Table {
-		r := draft(d, network)
-		for _, s := range services {
-			r.translate(s, add)
-		}
-		r.translateShared(shared, add)
-		r.flush()
-		return []*xt.Table{r.nat, r.filter}
+func (b *familyBackend) committed() xt.Written {
+	return xt.Written{Tables: b.tables, Rules: func(p *plan.Plan, table *xt.Table, chain string) xt.Rules {
+		return b.rules.regenerate(p, table, chain)
 	}}
+}
+
+// regenerate returns the rules of a chain that belongs to a tree or to a Service.
+func (r *ruleset) regenerate(p *plan.Plan, table *xt.Table, chain string) xt.Rules {
+	for _, t := range r.trees {
+		if n := t.branches[chain]; n != nil && t.table == table {
+			return t.rulesOf(n)
+		}
+	}
+	alone := draft(r.ruleOptions, r.network)
+	if alone.translate(p.Services[r.owners[chain]], add); table == r.filter {
+		return alone.filter.PendingRules(chain)
+	}
+	return alone.nat.PendingRules(chain)
 }
 
 // draft returns a ruleset that is never committed.

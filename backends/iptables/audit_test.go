@@ -119,7 +119,7 @@ func (s setup) wrap(t *testing.T, filter string) (log string) {
 	dir := t.TempDir()
 	log = filepath.Join(dir, "log")
 	for _, name := range []string{stem + "-save", stem + "-restore"} {
-		script := "#!/bin/bash\nset -o pipefail\nPATH='" + os.Getenv("PATH") + "'\necho >>" + log + "\ntee -a " + log + " | " + name + ` "$@" | ` + filter + "\n"
+		script := "#!/bin/bash\nset -o pipefail\nPATH='" + os.Getenv("PATH") + "'\necho \"$@\" >>" + log + "\ntee -a " + log + " | " + name + ` "$@" | ` + filter + "\n"
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(script), 0o700))
 	}
 	t.Setenv("PATH", dir+":"+os.Getenv("PATH"))

@@ -109,10 +109,14 @@ func (b *familyBackend) repair(ctx context.Context, p *plan.Plan) error {
 	return err
 }
 
-// read returns the tables in the order of the claims.
+// read returns the tables in the order of the claims. It lists only those that may have changed.
 func (b *familyBackend) read(ctx context.Context, network *plan.Network) (tables []*xt.Table, _ error) {
 	for _, claim := range chains.WithReports(chains.WithLoopbackGuard(chains.IPTables, network), network, chains.IPTablesReportHooks) {
 		if claim.Table == "mangle" && !b.mangle {
+			continue
+		}
+		if i := len(tables); b.rules != nil && b.rules.network == network && b.tools.IsIntact(b.tables[i]) {
+			tables = append(tables, b.tables[i])
 			continue
 		}
 		table, err := b.tools.Read(ctx, claim)

@@ -9,7 +9,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kubeproxy/kube-proxy/backends/internal/xtables"
+	"github.com/kubeproxy/kube-proxy/shared/backend"
 	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/model"
+	"github.com/kubeproxy/kube-proxy/shared/testing/modeltest"
 )
 
 func (n *node) repairInPlace() error {
@@ -96,4 +100,36 @@ func TestRuleAheadOfOurJumpIsReportedAndLeft(t *testing.T) {
 			t.Errorf("once it has gone, got %s", report())
 		}
 	})
+}
+
+func TestEveryChainCanBeGeneratedAgain(t *testing.T) {
+	s := setup{config.IPTablesLegacy, model.IPv4}
+	n := s.start(t, newHost(t), s.options()).sync(s.mixed(100, 200))
+	for step := range modeltest.Walk(1, 20) {
+		n.sync(step)
+	}
+	fresh := draft(n.backend.ruleOptions, n.backend.rules.network)
+	fresh.fill(n.planner.Plan())
+	for table, want := range map[*xtables.Table]*xtables.Table{n.backend.rules.nat: fresh.nat, n.backend.rules.filter: fresh.filter} {
+		for _, chain := range want.Chains() {
+			if got := n.backend.committed().Text(n.planner.Plan(), table, chain); got != want.PendingRules(chain) {
+				t.Fatalf("for %s, got:\n%s\nwant:\n%s", chain, got, want.PendingRules(chain))
+			}
+		}
+	}
+}
+
+func TestFullWriteListsOnlyTheDamagedTable(t *testing.T) {
+	s := setup{config.IPTablesNFT, model.IPv4}
+	log := s.wrap(t, "cat")
+	n := s.start(t, newHost(t), s.options()).sync(s.mixed(1, 10))
+	whole := n.listing()
+	n.examiner().FindsNothing() // behind the script, our own commits count as foreign
+	n.iptables("-t nat -F")
+	must(t, os.Remove(log))
+	must(t, n.write(backend.Update{Full: true}))
+	if runs, err := os.ReadFile(log); strings.Count(string(runs), "--table") != 1 {
+		t.Errorf("it ran %s, %v", runs, err)
+	}
+	n.holds(whole)
 }

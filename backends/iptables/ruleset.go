@@ -30,6 +30,7 @@ type ruleset struct {
 
 	trees        []*tree
 	resetTargets resetTargets
+	owners       map[string]model.Name // the Service of each chain that is no part of a tree
 
 	staleRefusals map[refusal]int // left in place by apply
 	addedRefusal  bool            // by the last apply
@@ -39,9 +40,9 @@ type ruleset struct {
 func newRuleset(d ruleOptions, network *plan.Network, nat, filter *xt.Table) *ruleset {
 	nat.RemoveAll()
 	filter.RemoveAll()
-	r := &ruleset{ruleOptions: d, network: network, nat: nat, filter: filter, resetTargets: resetTargets{}, staleRefusals: map[refusal]int{}}
+	r := &ruleset{ruleOptions: d, network: network, nat: nat, filter: filter, resetTargets: resetTargets{}, owners: map[string]model.Name{}, staleRefusals: map[refusal]int{}}
 	newTree := func(table *xt.Table, name, prefix string, test func(span) xt.Match) *tree {
-		r.trees = append(r.trees, &tree{table: table, name: name, prefix: prefix, test: test})
+		r.trees = append(r.trees, &tree{table: table, name: name, prefix: prefix, test: test, branches: map[string]*branch{}})
 		return r.trees[len(r.trees)-1]
 	}
 	r.addresses = newTree(nat, addressesChain, chains.TreePrefix, span.asDestination)
@@ -188,8 +189,10 @@ const usualRank = 1
 func (e serviceEdit) chain(table *xt.Table, name string, rules xt.Rules) string {
 	if e.op == add {
 		table.Set(name, rules)
+		e.owners[name] = e.service
 	} else {
 		table.Remove(name)
+		delete(e.owners, name)
 	}
 	return name
 }

@@ -33,7 +33,8 @@ type tree struct {
 	prefix string // of the others
 	test   func(span) xt.Match
 
-	root *branch
+	root     *branch
+	branches map[string]*branch // those that have a chain of their own, by its name
 }
 
 type branch struct {
@@ -133,6 +134,7 @@ func (t *tree) rebuild(n *branch) {
 		if child.chain == "" || changed[side] {
 			child.chain = hashed(t.prefix, t.name, string(child.span.bits[:]), strconv.Itoa(child.span.length))
 			t.table.Set(child.chain, t.rulesOf(child))
+			t.branches[child.chain] = child
 		}
 		n.size, n.height = n.size+1, max(n.height, child.height+1)
 	}
@@ -141,6 +143,7 @@ func (t *tree) rebuild(n *branch) {
 func (t *tree) removeChain(n *branch) {
 	if n.chain != "" {
 		t.table.Remove(n.chain)
+		delete(t.branches, n.chain)
 		n.chain = ""
 	}
 }

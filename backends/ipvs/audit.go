@@ -16,7 +16,7 @@ import (
 func (b *familyBackend) Alerts() <-chan struct{} { return b.tools.Alerts() }
 
 func (b *familyBackend) Repair(ctx context.Context, p *plan.Plan) error {
-	return b.tools.Repair(ctx, p, b.committed(p))
+	return b.tools.Repair(ctx, p, b.committed())
 }
 
 func (b *familyBackend) Diff(ctx context.Context, scope backend.Scope) (differences []string, err error) {
@@ -26,7 +26,7 @@ func (b *familyBackend) Diff(ctx context.Context, scope backend.Scope) (differen
 	case backend.Hooks:
 		differences, err = b.tools.CheckHooks(b.tables...)
 	case backend.Touched:
-		differences, err = b.tools.CheckTouched(ctx, scope.Lock, b.committed, b.tables...)
+		differences, err = b.tools.CheckTouched(ctx, scope.Lock, b.committed)
 	case backend.Everything:
 		differences, err = b.diffAll(ctx, scope.Lock)
 	}
@@ -44,7 +44,7 @@ func (b *familyBackend) diffAll(ctx context.Context, lock backend.Lock) ([]strin
 		backend.Locked(lock, b.compareLinkAndRule),
 		backend.Locked(lock, func() ([]string, error) { return b.state.refCounts.compareSizes() }),
 		func() ([]string, error) {
-			return b.tools.Audit(ctx, lock, b.committed, func() []*xt.Table { return b.tables })
+			return b.tools.Audit(ctx, lock, b.committed)
 		},
 		func() ([]string, error) { return nil, c.take(b.kernel.family) },
 		backend.Each(lock, func(*plan.Plan) map[key]*server { return b.state.servers }, func(at key, s *server) ([]string, error) {
@@ -82,7 +82,7 @@ func (b *familyBackend) diffService(ctx context.Context, lock backend.Lock, s *p
 	return backend.All(checks...)
 }
 
-func (b *familyBackend) committed(*plan.Plan) xt.Written { return xt.Written{Tables: b.tables} }
+func (b *familyBackend) committed() xt.Written { return xt.Written{Tables: b.tables} }
 
 func (st *state) compareFrontend(at key) ([]string, error) {
 	s := st.servers[at]

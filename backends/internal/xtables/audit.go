@@ -13,7 +13,6 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/kubeproxy/kube-proxy/shared/backend"
 	"github.com/kubeproxy/kube-proxy/shared/config"
@@ -23,30 +22,30 @@ import (
 // Written is what a backend has committed.
 type Written struct {
 	Tables []*Table
-	// Rebuild generates the rules of all their chains again, in draft tables. It must be safe
-	// beside Sync, and may be nil if every chain was set with SetCommon.
-	Rebuild func() []*Table
+	// Rules generates one of their chains again. It is called under the lock, and may be nil if
+	// every chain was set with SetCommon.
+	Rules func(p *plan.Plan, table *Table, chain string) Rules
 }
 
-// drafts returns Rebuild, made to run at most once.
-func (w Written) drafts() func() []*Table {
-	if w.Rebuild == nil {
-		return func() []*Table { return nil }
+// Text returns what a chain should hold. The caller must keep Sync from running.
+func (w Written) Text(p *plan.Plan, table *Table, chain string) Rules {
+	if rules, kept := table.common[chain]; kept || w.Rules == nil {
+		return rules
 	}
-	return sync.OnceValue(w.Rebuild)
+	return w.Rules(p, table, chain)
 }
 
 // Audit compares tables with the kernel, except for what is known to be unchanged. It calls written under
 // the lock.
-func (t *Tools) Audit(ctx context.Context, lock backend.Lock, written func(*plan.Plan) Written, tables func() []*Table) ([]string, error) {
+func (t *Tools) Audit(ctx context.Context, lock backend.Lock, written func() Written) ([]string, error) {
 	if t.Variant == config.IPTablesLegacy {
 		return t.auditLegacy(ctx, lock, written)
 	}
 	var all []*Table
-	if err := lock(func(*plan.Plan) error { all = tables(); return nil }); err != nil {
+	if err := lock(func(*plan.Plan) error { all = written().Tables; return nil }); err != nil {
 		return nil, err
 	}
-	differences, err := t.CheckTouched(ctx, lock, written, all...)
+	differences, err := t.CheckTouched(ctx, lock, written)
 	for i := 0; i < len(all) && len(differences) == 0 && err == nil; i++ {
 		differences, err = t.auditNFT(ctx, lock, written, all[i])
 	}
@@ -54,15 +53,18 @@ func (t *Tools) Audit(ctx context.Context, lock backend.Lock, written func(*plan
 }
 
 // auditNFT lists a whole table if notifications were lost, and its built-in chains if those have changed.
-func (t *Tools) auditNFT(ctx context.Context, lock backend.Lock, written func(*plan.Plan) Written, table *Table) (differences []string, err error) {
+func (t *Tools) auditNFT(ctx context.Context, lock backend.Lock, written func() Written, table *Table) (differences []string, err error) {
 	var s *tableAudit
 	var was touches
 	err = lock(func(p *plan.Plan) error {
-		t.withTouches(table, func(r *touches) { was, r.unaudited, r.reordered = *r, false, false })
-		if !was.unaudited && !was.reordered {
+		t.withTouches(table, func(r *touches) {
+			r.auditing = r.auditing || r.unaudited
+			was, r.unaudited, r.reordered = *r, false, false
+		})
+		if !was.auditing && !was.reordered {
 			return nil
 		}
-		if s = t.auditOf(p, written(p), table, builtInChains); was.unaudited {
+		if s = t.auditOf(p, written(), table, builtInChains); was.auditing {
 			s.want, s.hooks = maps.Clone(table.summaries), table.hooks
 		}
 		s.lock = lock
@@ -71,17 +73,18 @@ func (t *Tools) auditNFT(ctx context.Context, lock backend.Lock, written func(*p
 	if s == nil {
 		return nil, err
 	}
-	if differences, err = s.run(ctx); len(differences) > 0 || err != nil {
-		t.withTouches(table, func(r *touches) { r.unaudited, r.reordered = r.unaudited || was.unaudited, true })
-	}
+	differences, err = s.run(ctx)
+	t.withTouches(table, func(r *touches) { r.auditing = len(differences) > 0 || err != nil })
 	return differences, err
 }
 
 // auditLegacy lists each table that has changed since it last matched, in our record or in the kernel.
-func (t *Tools) auditLegacy(ctx context.Context, lock backend.Lock, written func(*plan.Plan) Written) ([]string, error) {
+func (t *Tools) auditLegacy(ctx context.Context, lock backend.Lock, written func() Written) ([]string, error) {
 	var tableAudits []*tableAudit
-	err := lock(func(p *plan.Plan) error {
-		tableAudits = t.tableAudits(lock, written(p), func(table *Table) map[string]summary { return maps.Clone(table.summaries) })
+	err := lock(func(*plan.Plan) error {
+		w := written()
+		w.Tables = slices.DeleteFunc(slices.Clone(w.Tables), t.skipsAudit)
+		tableAudits = t.tableAudits(lock, w, func(table *Table) map[string]summary { return maps.Clone(table.summaries) })
 		return nil
 	})
 	if err != nil {
@@ -110,9 +113,9 @@ type checkpoint struct {
 }
 
 // AuditChains is Audit for only the hooks, the common chains and the chains named in more.
-func (t *Tools) AuditChains(ctx context.Context, lock backend.Lock, written func(*plan.Plan) Written, more map[*Table][]string) (differences []string, _ error) {
+func (t *Tools) AuditChains(ctx context.Context, lock backend.Lock, written func() Written, more map[*Table][]string) (differences []string, _ error) {
 	var w Written
-	if err := lock(func(p *plan.Plan) error { w = written(p); return nil }); err != nil {
+	if err := lock(func(*plan.Plan) error { w = written(); return nil }); err != nil {
 		return nil, err
 	}
 	for _, s := range t.tableAudits(lock, w, func(table *Table) map[string]summary {
@@ -134,18 +137,16 @@ type tableAudit struct {
 	reads int
 	edits uint64
 
-	want   map[string]summary
-	common map[string]Rules
-	hooks  []Hook
-	drafts func() []*Table
+	want    map[string]summary
+	hooks   []Hook
+	written Written
 
 	missing []Hook // as found by run
 }
 
 func (t *Tools) tableAudits(lock backend.Lock, w Written, want func(*Table) map[string]summary) (all []*tableAudit) {
-	drafts := w.drafts()
 	for _, table := range w.Tables {
-		all = append(all, &tableAudit{t, lock, table, t.reads, table.edits, want(table), maps.Clone(table.common), table.hooks, drafts, nil})
+		all = append(all, &tableAudit{t, lock, table, t.reads, table.edits, want(table), table.hooks, w, nil})
 	}
 	return all
 }
@@ -233,7 +234,11 @@ func (s *tableAudit) diffChain(ctx context.Context, name string, l listedChain) 
 		return []string{describeCount(s.table, name, l.rules().Count(), want)}, nil
 	}
 	// Some releases of iptables list a rule in another spelling, so ask iptables to check the rule.
-	got, wanted := slices.Collect(strings.Lines(string(l.rules()))), s.text(name)
+	var wanted Rules
+	if err := s.lock(func(p *plan.Plan) error { wanted = s.written.Text(p, s.table, name); return nil }); err != nil {
+		return nil, err
+	}
+	got := slices.Collect(strings.Lines(string(l.rules())))
 	unlisted := slices.DeleteFunc(slices.Collect(strings.Lines(string(wanted))), func(rule string) bool { return slices.Contains(got, rule) })
 	if len(unlisted) > 0 && slices.Equal(endpointsIn(l.rules()), endpointsIn(wanted)) {
 		if has, err := s.kernelHas(ctx, name, unlisted); has || err != nil {
@@ -259,18 +264,6 @@ func endpointsIn(rules Rules) (all []netip.AddrPort) {
 		}
 	}
 	return all
-}
-
-func (s *tableAudit) text(name string) Rules {
-	if rules, kept := s.common[name]; kept {
-		return rules
-	}
-	for _, draft := range s.drafts() {
-		if i := slices.IndexFunc(draft.writes, func(c chain) bool { return c.name == name }); i >= 0 && draft.Name() == s.table.Name() {
-			return draft.writes[i].rules
-		}
-	}
-	return ""
 }
 
 func (s *tableAudit) kernelHas(ctx context.Context, chain string, rules []string) (bool, error) {

@@ -90,10 +90,12 @@ func (h Hook) describeMissing(table string) string {
 	return fmt.Sprintf("the %s chain %s lacks the rule that leads to %s", table, h.Chain, h.target())
 }
 
-// Close releases the netlink sockets of Watch and CheckHooks.
+// Close releases the sockets of Watch and CheckHooks.
 func (t *Tools) Close() (err error) {
 	if t.subscription != nil {
 		err = t.subscription.Close()
+	} else if t.polled != nil {
+		err = unix.Close(t.pollSocket.fd)
 	}
 	if t.conn != nil {
 		err = errors.Join(err, t.conn.Close())

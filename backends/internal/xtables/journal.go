@@ -34,6 +34,7 @@ type touches struct {
 	reordered  bool             // a built-in chain has changed, but has kept its hooks
 	hooks      bool             // notifications were lost, so any hook may be missing
 	incomplete bool             // damage may go beyond those chains
+	auditing   bool             // an audit has taken unaudited, and has not found the table to match yet
 	unaudited  bool             // notifications were lost, so any chain may differ
 }
 
@@ -71,8 +72,10 @@ func (t *touches) miss() { t.hooks, t.unaudited, t.incomplete = true, true, len(
 // CheckHooks, CheckTouched, Audit and Repair depend on it.
 func (t *Tools) Watch(m *nftmonitor.Monitor) (err error) {
 	if t.Variant == config.IPTablesLegacy {
-		t.polled = map[string]*polledTable{}
-		return nil
+		if t.pollSocket, err = openLegacySocket(t.Family); err == nil {
+			t.polled = map[string]*polledTable{}
+		}
+		return err
 	}
 	t.journal = journal{nfnetlink.Protocol(t.Family), map[string]*touches{}}
 	t.subscription, err = m.Subscribe(&t.journal)

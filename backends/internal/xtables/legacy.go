@@ -55,40 +55,40 @@ const (
 	entriesOffset       = 40
 )
 
-// legacyGetter fills a buffer with one of the kernel's answers about a table.
-type legacyGetter func(option int, buffer []byte) error
+// legacySocket asks the kernel about the tables of one family.
+type legacySocket struct{ fd, level int }
 
-func withLegacySocket(family model.Family, table string, use func(legacyGetter) error) error {
+func openLegacySocket(family model.Family) (s legacySocket, err error) {
 	domain, level := unix.AF_INET, unix.SOL_IP
 	if family == model.IPv6 {
 		domain, level = unix.AF_INET6, unix.SOL_IPV6
 	}
-	socket, err := unix.Socket(domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
+	fd, err := unix.Socket(domain, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	return legacySocket{fd, level}, err
+}
+
+// get fills a buffer with one of the kernel's answers about a table.
+func (s legacySocket) get(table string, option int, buffer []byte) error {
+	copy(buffer, table)
+	size := uint32(len(buffer))
+	_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(s.fd), uintptr(s.level), uintptr(option),
+		uintptr(unsafe.Pointer(&buffer[0])), uintptr(unsafe.Pointer(&size)), 0)
+	if errno != 0 {
+		return errno
 	}
-	defer unix.Close(socket)
-	return use(func(option int, buffer []byte) error {
-		copy(buffer, table)
-		size := uint32(len(buffer))
-		_, _, errno := unix.Syscall6(unix.SYS_GETSOCKOPT, uintptr(socket), uintptr(level), uintptr(option),
-			uintptr(unsafe.Pointer(&buffer[0])), uintptr(unsafe.Pointer(&size)), 0)
-		if errno != 0 {
-			return errno
-		}
-		return nil
-	})
+	return nil
 }
 
 // withLegacyEntries calls use with a table's binary entries. They are mapped outside the
 // Go heap, which would otherwise stay larger by their size.
 func withLegacyEntries(family model.Family, table string, use func(info, entries []byte)) error {
-	return withLegacySocket(family, table, func(get legacyGetter) error { return get.entries(use) })
-}
-
-func (get legacyGetter) entries(use func(info, entries []byte)) error {
+	socket, err := openLegacySocket(family)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(socket.fd)
 	info := make([]byte, infoSize)
-	if err := get(getInfo, info); err != nil {
+	if err := socket.get(table, getInfo, info); err != nil {
 		return err
 	}
 	size := info[infoSize-4:]
@@ -98,7 +98,7 @@ func (get legacyGetter) entries(use func(info, entries []byte)) error {
 		return err
 	}
 	copy(entries[nameSize:], size)
-	if err = get(getEntries, entries); err == nil {
+	if err = socket.get(table, getEntries, entries); err == nil {
 		use(info, entries[entriesOffset:])
 	}
 	return errors.Join(err, unix.Munmap(entries))

@@ -15,7 +15,7 @@ import (
 
 // The kernel announces no change of iptables-legacy. But it tells a table's size and number of rules at no
 // cost, and when those differ from what our last write left, the rules of each chain are counted.
-// Only the audit finds a rule that was replaced by one of the same size.
+// Only the audit finds a rule that was replaced by another.
 
 const (
 	// countPauseFactor is the ratio of the pause after a count to the time that it took. It keeps the cost of
@@ -23,12 +23,17 @@ const (
 	countPauseFactor = 200
 	// countBurst is how much of those pauses is waived after a quiet time.
 	countBurst = 30 * time.Second
+	// auditBytes is how much of an unchanged table is read for each audit, on average.
+	auditBytes = 2 << 20
 )
 
 // polledTable is what is known of one table of iptables-legacy.
 type polledTable struct {
 	outline   legacyOutline // at the last count, or after our own writes since
 	nextCount time.Time
+
+	audited       auditMark // at the last audit that was not skipped
+	skippedAudits int
 
 	missingHooks []Hook
 	damaged      map[string]string // a description, by the chain's name
@@ -39,11 +44,31 @@ type legacyOutline [infoSize]byte
 
 func (o *legacyOutline) entries() int { return int(binary.NativeEndian.Uint32(o[infoSize-8:])) }
 
+func (o *legacyOutline) size() int { return int(binary.NativeEndian.Uint32(o[infoSize-4:])) }
+
 func (t *Tools) legacyOutline(table string) (o legacyOutline) {
 	if known := t.polled[table]; (known != nil && known.outline.entries() > 0) || legacyTableExists(t.Family, table) {
-		_ = withLegacySocket(t.Family, table, func(get legacyGetter) error { return get(getInfo, o[:]) })
+		if t.pollSocket.get(table, getInfo, o[:]) != nil {
+			return legacyOutline{}
+		}
 	}
 	return o
+}
+
+type auditMark struct {
+	outline legacyOutline
+	edits   uint64
+}
+
+// skipsAudit spaces out the audits of a large table that shows no sign of a change. The kernel can only
+// copy it whole, which would otherwise be nearly all that an idle proxy does.
+func (t *Tools) skipsAudit(table *Table) bool {
+	p := t.polled[table.Name()]
+	now := auditMark{t.legacyOutline(table.Name()), table.edits}
+	if p.skippedAudits++; now != p.audited || p.skippedAudits*auditBytes >= now.outline.size() {
+		p.audited, p.skippedAudits = now, 0
+	}
+	return p.skippedAudits > 0
 }
 
 // ownLegacyWrite runs a write, and keeps it from being taken for another program's.

@@ -18,30 +18,31 @@ import (
 const maxRepairedChains = 64
 
 // CheckTouched compares the chains that other programs have written to since they last matched. If there
-// are none, it runs no program and does not call written.
-func (t *Tools) CheckTouched(ctx context.Context, lock backend.Lock, written func(*plan.Plan) Written, tables ...*Table) (differences []string, _ error) {
-	for _, table := range tables {
-		var found []string
-		err := lock(func(p *plan.Plan) (err error) {
-			if t.Variant == config.IPTablesLegacy {
-				polled, err := t.poll(table)
-				found = slices.Sorted(maps.Values(polled.damaged))
+// are none, it runs no program.
+func (t *Tools) CheckTouched(ctx context.Context, lock backend.Lock, written func() Written) (differences []string, err error) {
+	err = lock(func(p *plan.Plan) error {
+		w := written()
+		for _, table := range w.Tables {
+			found, err := t.checkTouched(ctx, p, w, table)
+			if differences = append(differences, found...); err != nil {
 				return err
 			}
-			names, _, putBack := t.takeTouched(table)
-			if len(names) == 0 {
-				return nil
-			}
-			if found, err = t.auditOf(p, written(p), table, names).run(ctx); len(found) > 0 || err != nil {
-				putBack()
-			}
-			return err
-		})
-		if differences = append(differences, found...); err != nil {
-			return differences, err
 		}
+		return nil
+	})
+	return differences, err
+}
+
+func (t *Tools) checkTouched(ctx context.Context, p *plan.Plan, w Written, table *Table) (differences []string, err error) {
+	if t.Variant == config.IPTablesLegacy {
+		polled, err := t.poll(table)
+		return slices.Sorted(maps.Values(polled.damaged)), err
 	}
-	return differences, nil
+	names, _, putBack := t.takeTouched(table)
+	if differences, err = t.auditOf(p, w, table, names).run(ctx); len(differences) > 0 || err != nil {
+		putBack()
+	}
+	return differences, err
 }
 
 // auditOf prepares the comparison of some chains of a table, for a caller that keeps Sync from running.
@@ -53,31 +54,50 @@ func (t *Tools) auditOf(p *plan.Plan, w Written, table *Table, names []string) *
 }
 
 // Repair writes the touched chains and the missing hooks again, in one transaction for each table. It
-// returns errors.ErrUnsupported for damage that takes more, and the tables must then be read again.
+// returns errors.ErrUnsupported for damage that takes more. After any error the tables must be read again.
 func (t *Tools) Repair(ctx context.Context, p *plan.Plan, w Written) error {
-	w.Rebuild = w.drafts()
 	for _, table := range w.Tables {
-		chains, hooks, err := t.damageIn(ctx, p, w, table)
-		if err != nil {
+		if err := t.queueRepair(ctx, p, w, table); err != nil {
+			table.isStale = true
 			return err
 		}
-		if len(chains) > maxRepairedChains || slices.ContainsFunc(hooks, func(h Hook) bool { return !builtIn(h.Chain) }) {
-			return errors.ErrUnsupported
-		}
-		texts := t.auditOf(p, w, table, nil)
-		for _, name := range chains {
-			rules := texts.text(name)
-			if maphash.String(seed, string(rules)) != table.summaries[name].hash {
-				return errors.ErrUnsupported
-			}
-			table.writes = append(table.writes, chain{name, rules})
-		}
-		// The chains are in no order, so all must be declared in the same transaction.
-		if table.hooksToAdd = hooks; table.Pending()+len(chains) > t.transactionLimit() {
-			return errors.ErrUnsupported
-		}
 	}
-	return t.Commit(ctx, w.Tables...)
+	err := t.Commit(ctx, w.Tables...)
+	for _, table := range w.Tables {
+		table.isStale = err != nil
+	}
+	return err
+}
+
+func (t *Tools) queueRepair(ctx context.Context, p *plan.Plan, w Written, table *Table) error {
+	chains, hooks, err := t.damageIn(ctx, p, w, table)
+	if err != nil {
+		return err
+	}
+	if len(chains) > maxRepairedChains || slices.ContainsFunc(hooks, func(h Hook) bool { return !builtIn(h.Chain) }) {
+		return errors.ErrUnsupported
+	}
+	for _, name := range chains {
+		rules := w.Text(p, table, name)
+		if maphash.String(seed, string(rules)) != table.summaries[name].hash {
+			return errors.ErrUnsupported
+		}
+		table.writes = append(table.writes, chain{name, rules})
+	}
+	// The chains are in no order, so all must be declared in the same transaction.
+	if table.hooksToAdd = hooks; table.Pending()+len(chains) > t.transactionLimit() {
+		return errors.ErrUnsupported
+	}
+	return nil
+}
+
+// IsIntact reports whether the kernel is known to hold a table as it was committed, so that it need not be
+// read again. Only iptables-nft can tell.
+func (t *Tools) IsIntact(table *Table) (intact bool) {
+	if t.subscription != nil && !table.isStale && len(table.writes)+len(table.hooksToAdd) == 0 {
+		t.withTouches(table, func(r *touches) { intact = len(r.chains) == 0 && !r.unaudited && !r.hooks && !r.auditing })
+	}
+	return intact
 }
 
 // damageIn returns the chains to write again and the hooks to insert, and forgets them.

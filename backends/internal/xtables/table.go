@@ -46,6 +46,8 @@ type Table struct {
 	hooks  []Hook           // those of the claim, as the kernel spells them
 	common map[string]Rules // the chains that all Services depend on
 
+	isStale bool // a repair has failed or given up
+
 	writes         []chain
 	chainsToDelete map[string]bool
 	hooksToAdd     []Hook
@@ -173,4 +175,12 @@ func (t *Table) summariesOf(names []string) map[string]summary {
 
 func (t *Table) hooksIn(chain string) []Hook {
 	return slices.DeleteFunc(slices.Clone(t.hooks), func(h Hook) bool { return h.Chain != chain })
+}
+
+// PendingRules returns the rules that the next commit will give a chain.
+func (t *Table) PendingRules(name string) Rules {
+	if i := slices.IndexFunc(t.writes, func(c chain) bool { return c.name == name }); i >= 0 {
+		return t.writes[i].rules
+	}
+	return ""
 }

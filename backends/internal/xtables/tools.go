@@ -45,10 +45,11 @@ type Tools struct {
 	audited map[string]checkpoint // at which each table of iptables-legacy last matched; only Audit uses it
 	ahead   rulesAhead
 
-	// Watch sets these: the first two for iptables-nft, and the last for iptables-legacy.
+	// Watch sets these: the first two for iptables-nft, and the others for iptables-legacy.
 	subscription *nftmonitor.Subscription
 	journal      journal
 	polled       map[string]*polledTable
+	pollSocket   legacySocket
 }
 
 // Find locates a variant's programs on the PATH. A host with one variant may have only plain names.
