@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	"github.com/kubeproxy/kube-proxy/shared/nldump"
 )
 
 // A PortOnly address may be another host's, so it is not bound to the link. Packets for its frontends are
@@ -34,7 +35,7 @@ func (r *routing) captureRule(mark chains.Mark) *netlink.Rule {
 // ownRules lists the capture rules of any mark, and the two rules with which earlier
 // releases let the node's own packets skip them.
 func (r *routing) ownRules() (own []netlink.Rule, _ error) {
-	all, err := retryInterrupted(func() ([]netlink.Rule, error) { return r.handle.RuleList(addressFamily(r.family)) })
+	all, err := nldump.Retry(func() ([]netlink.Rule, error) { return r.handle.RuleList(addressFamily(r.family)) })
 	if errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EAFNOSUPPORT) {
 		return nil, nil
 	}
@@ -67,7 +68,7 @@ func (r *routing) setCapture(mark chains.Mark) error {
 }
 
 func (r *routing) routed() (addrs []netip.Addr, _ error) {
-	routes, err := retryInterrupted(func() ([]netlink.Route, error) {
+	routes, err := nldump.Retry(func() ([]netlink.Route, error) {
 		return r.handle.RouteListFiltered(addressFamily(r.family), &netlink.Route{Table: captureTable}, netlink.RT_FILTER_TABLE)
 	})
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kubeproxy/kube-proxy/shared/model"
+	"github.com/kubeproxy/kube-proxy/shared/nldump"
 )
 
 // linkName is how Calico and others tell that a node runs IPVS.
@@ -53,7 +54,7 @@ func (r *routing) bound() (addrs []netip.Addr, _ error) {
 	if r.link == nil {
 		return nil, nil
 	}
-	all, err := retryInterrupted(func() ([]netlink.Addr, error) { return r.handle.AddrList(r.link, addressFamily(r.family)) })
+	all, err := nldump.Retry(func() ([]netlink.Addr, error) { return r.handle.AddrList(r.link, addressFamily(r.family)) })
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the addresses of %s: %w", linkName, err)
 	}
@@ -64,15 +65,6 @@ func (r *routing) bound() (addrs []netip.Addr, _ error) {
 		}
 	}
 	return addrs, nil
-}
-
-// retryInterrupted repeats a dump that a change has interrupted, as happens whenever a pod starts.
-func retryInterrupted[T any](list func() ([]T, error)) ([]T, error) {
-	all, err := list()
-	for tries := 10; errors.Is(err, netlink.ErrDumpInterrupted) && tries > 0; tries-- {
-		all, err = list()
-	}
-	return all, err
 }
 
 func (r *routing) bind(addr netip.Addr) error {

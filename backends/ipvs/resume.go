@@ -9,6 +9,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/shared/nldump"
 )
 
 // resume undoes what a handover did to the link, for a return to IPVS. A prefSrcRoute that
@@ -41,7 +43,7 @@ func (st *state) resume() error {
 // overriddenAddrs lists the addresses that have a prefSrcRoute.
 func (r *routing) overriddenAddrs() (addrs []netip.Addr, _ error) {
 	filter := &netlink.Route{Table: unix.RT_TABLE_LOCAL, LinkIndex: r.link.Attrs().Index}
-	routes, err := retryInterrupted(func() ([]netlink.Route, error) {
+	routes, err := nldump.Retry(func() ([]netlink.Route, error) {
 		return r.handle.RouteListFiltered(addressFamily(r.family), filter, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_OIF)
 	})
 	if err != nil {

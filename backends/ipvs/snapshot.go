@@ -12,10 +12,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"github.com/kubeproxy/kube-proxy/shared/model"
+	"github.com/kubeproxy/kube-proxy/shared/nldump"
 )
 
 // snapshot is what the kernel held while it was read, which is not atomic. It keeps
@@ -46,7 +46,7 @@ func (c *snapshot) take(family model.Family) (err error) {
 		elements, err := k.listExisting(s)
 		// On a busy node, every dump of a long address list may be interrupted. What the snapshot
 		// lacks is looked up singly.
-		if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, netlink.ErrDumpInterrupted) {
+		if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, nldump.ErrInterrupted) {
 			return err
 		}
 		for _, e := range elements {

@@ -5,40 +5,58 @@ import (
 	"encoding/binary"
 	"errors"
 	"net"
-	"syscall"
+	"net/netip"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
 	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/shared/nfnetlink"
 )
 
 // interfaceAddrs lists the addresses of all links but one, in one dump. The standard library would
-// list the links too.
-func interfaceAddrs(exceptLink string) (ips []net.IP, err error) {
-	dump, err := syscall.NetlinkRIB(unix.RTM_GETADDR, unix.AF_UNSPEC)
-	if err != nil {
-		return nil, err
+// list the links too, and take an interrupted dump for a whole one.
+func interfaceAddrs(exceptLink string) ([]net.IP, error) {
+	_, others, err := splitAddrs(exceptLink)
+	return others, err
+}
+
+// LinkAddrs returns the addresses of an interface, or those that could be read.
+func LinkAddrs(name string) (all []netip.Addr) {
+	if name == "" {
+		return nil
 	}
-	// After the dump, so that a link that is made meanwhile has none in it.
-	except := linkIndex(exceptLink)
-	messages, err := syscall.ParseNetlinkMessage(dump)
-	for _, m := range messages {
-		if m.Header.Type == unix.RTM_NEWADDR && !aboutLink(m.Data, except) {
-			ips = append(ips, localAddr(&m))
+	own, _, _ := splitAddrs(name)
+	for _, ip := range own {
+		if addr, ok := netip.AddrFromSlice(ip); ok {
+			all = append(all, addr)
 		}
 	}
-	return ips, err
+	return all
+}
+
+// splitAddrs lists the addresses of one link, and those of the others.
+func splitAddrs(link string) (own, others []net.IP, _ error) {
+	messages, err := dumpRouting(unix.RTM_GETADDR, make([]byte, unix.SizeofIfAddrmsg))
+	// After the dump, so that a link that is made meanwhile has none in it.
+	index := linkIndex(link)
+	for _, m := range messages {
+		if aboutLink(m.Data, index) {
+			own = append(own, localAddr(m.Data))
+		} else {
+			others = append(others, localAddr(m.Data))
+		}
+	}
+	return own, others, err
 }
 
 // localAddr returns IFA_LOCAL if there is one, since on a tunnel IFA_ADDRESS is the peer's.
-func localAddr(m *syscall.NetlinkMessage) (ip net.IP) {
-	attributes, _ := syscall.ParseNetlinkRouteAttr(m) // a nil result is passed over
-	for _, a := range attributes {
-		if a.Attr.Type == unix.IFA_LOCAL || (a.Attr.Type == unix.IFA_ADDRESS && ip == nil) {
-			ip = a.Value
-		}
+func localAddr(message []byte) net.IP {
+	attributes := message[min(unix.SizeofIfAddrmsg, len(message)):]
+	if local := nfnetlink.Find(attributes, unix.IFA_LOCAL); local != nil {
+		return local
 	}
-	return ip
+	return nfnetlink.Find(attributes, unix.IFA_ADDRESS)
 }
 
 // linkIndex returns the index of a link, or zero. It uses netlink, since for a missing link the usual

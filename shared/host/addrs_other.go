@@ -19,6 +19,9 @@ func interfaceAddrs(string) (ips []net.IP, err error) {
 	return ips, err
 }
 
+// LinkAddrs returns none, for the same reason.
+func LinkAddrs(string) []netip.Addr { return nil }
+
 // addrChanges never delivers here, which leaves the polling.
 func addrChanges(context.Context, string) <-chan struct{} { return nil }
 

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kubeproxy/kube-proxy/shared/model"
+	"github.com/kubeproxy/kube-proxy/shared/nldump"
 )
 
 // CheckPrivileges tests for CAP_NET_ADMIN in this network namespace, by setting a socket option that
@@ -28,7 +29,7 @@ func CheckPrivileges() error {
 
 // Bridge names one of the host's bridges, or returns "".
 func Bridge() string {
-	links, _ := netlink.LinkList() // what cannot be listed gives no cause to warn
+	links, _ := nldump.Retry(netlink.LinkList) // what cannot be listed gives no cause to warn
 	for _, link := range links {
 		if link.Type() == "bridge" {
 			return link.Attrs().Name

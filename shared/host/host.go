@@ -4,6 +4,7 @@ package host
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"reflect"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"k8s.io/klog/v2"
+
+	"github.com/kubeproxy/kube-proxy/shared/nldump"
 )
 
 // Linux says whether the host has sysctls, conntrack and an out-of-memory killer.
@@ -48,13 +51,29 @@ func readAddresses(exceptLink string) (a Addresses, err error) {
 	return Addresses{slices.Compact(a.OnLinks), slices.Compact(a.ByRoute)}, nil
 }
 
+// awaitAddresses outwaits a program that changes addresses too fast for any dump to be whole, as a
+// proxy in IPVS mode does while it starts.
+func awaitAddresses(ctx context.Context, exceptLink string) (Addresses, error) {
+	for {
+		addrs, err := readAddresses(exceptLink)
+		if !errors.Is(err, nldump.ErrInterrupted) {
+			return addrs, err
+		}
+		select {
+		case <-ctx.Done():
+			return addrs, err
+		case <-time.After(time.Second):
+		}
+	}
+}
+
 func linkLocal6(addr netip.Addr) bool { return addr.Is6() && addr.IsLinkLocalUnicast() }
 
 // FollowAddrs calls set with the addresses of all links but one, once before it
 // returns and then whenever they may have changed, until ctx ends.
 func FollowAddrs(ctx context.Context, exceptLink string, set func(Addresses)) error {
 	changed := addrChanges(ctx, exceptLink) // first, so that no change falls in between
-	addrs, err := readAddresses(exceptLink)
+	addrs, err := awaitAddresses(ctx, exceptLink)
 	if err != nil {
 		return err
 	}
@@ -69,7 +88,7 @@ func FollowAddrs(ctx context.Context, exceptLink string, set func(Addresses)) er
 				notified = true
 			case <-time.After(addrPoll):
 			}
-			if now, err := readAddresses(exceptLink); err != nil {
+			if now, err := awaitAddresses(ctx, exceptLink); err != nil {
 				klog.ErrorS(err, "Keeping the last known addresses")
 			} else if notified || !reflect.DeepEqual(now, addrs) {
 				addrs = now

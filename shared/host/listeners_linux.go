@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kubeproxy/kube-proxy/shared/model"
+	"github.com/kubeproxy/kube-proxy/shared/nldump"
 )
 
 // From the kernel's inet_diag.h and tcp_states.h.
@@ -31,7 +32,7 @@ func Listeners(protocol model.Protocol) (all []model.Listener, _ error) {
 	}
 	defer conn.Close()
 	for _, family := range []byte{unix.AF_INET, unix.AF_INET6} {
-		sockets, err := conn.Execute(listenersRequest(family, protocol))
+		sockets, err := nldump.Execute(conn, listenersRequest(family, protocol))
 		// The kernel knows SCTP only once some process has used it.
 		if err != nil && (protocol != model.SCTP || !errors.Is(err, unix.ENOENT)) {
 			return nil, fmt.Errorf("cannot list this host's %s sockets: %w; load the module %s_diag", protocol, err, strings.ToLower(protocol.String()))

@@ -6,24 +6,31 @@ import (
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/kubeproxy/kube-proxy/shared/nldump"
 )
 
 // The offsets of fields in a struct rtmsg.
 const routeBits, routeTable, routeProtocol, routeType = 1, 4, 5, 7
 
-// localRoutes lists the routes of type local, except those that the kernel adds for an interface's addresses.
-func localRoutes(exceptLink string) (ranges []netip.Prefix, _ error) {
+// dumpRouting lists addresses or routes.
+func dumpRouting(kind netlink.HeaderType, request []byte) ([]netlink.Message, error) {
 	conn, err := netlink.Dial(unix.NETLINK_ROUTE, nil)
 	if err != nil {
 		return nil, err
 	}
 	defer conn.Close()
-	// With this option the kernel sends only the local table. Before Linux 4.20 it
-	// is refused, and all routes come.
+	// With this option the kernel sends only what the request selects. Before Linux 4.20 it
+	// is refused, and everything comes.
 	_ = conn.SetOption(netlink.GetStrictCheck, true)
+	return nldump.Execute(conn, netlink.Message{Header: netlink.Header{Type: kind, Flags: netlink.Request | netlink.Dump}, Data: request})
+}
+
+// localRoutes lists the routes of type local, except those that the kernel adds for an interface's addresses.
+func localRoutes(exceptLink string) (ranges []netip.Prefix, _ error) {
 	request := make([]byte, unix.SizeofRtMsg)
 	request[routeTable], request[routeType] = unix.RT_TABLE_LOCAL, unix.RTN_LOCAL
-	routes, err := conn.Execute(netlink.Message{Header: netlink.Header{Type: unix.RTM_GETROUTE, Flags: netlink.Request | netlink.Dump}, Data: request})
+	routes, err := dumpRouting(unix.RTM_GETROUTE, request)
 	if err != nil && !errors.Is(err, unix.ENOENT) { // a host with no address has no such table
 		return nil, err
 	}

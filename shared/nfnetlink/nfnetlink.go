@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/kubeproxy/kube-proxy/shared/model"
+	"github.com/kubeproxy/kube-proxy/shared/nldump"
 )
 
 const (
@@ -58,10 +59,25 @@ func DialLossy() (Conn, error) {
 	return conn, nil
 }
 
+// Execute sends a request and returns its replies. It repeats a dump that a change has interrupted.
+func (c Conn) Execute(request netlink.Message) ([]netlink.Message, error) {
+	if isDump(request) {
+		return nldump.Execute(c.Conn, request)
+	}
+	return c.Conn.Execute(request)
+}
+
+func isDump(request netlink.Message) bool { return request.Header.Flags&netlink.Dump == netlink.Dump }
+
 // Ask sends requests, of which exactly one must cause a reply, and returns that reply's messages.
 func (c Conn) Ask(requests ...netlink.Message) ([]netlink.Message, error) {
-	_, err := c.SendMessages(requests)
-	if err := cmp.Or(err, c.SetReadDeadline(time.Now().Add(replyTimeout))); err != nil {
+	if err := c.SetReadDeadline(time.Now().Add(replyTimeout)); err != nil {
+		return nil, err
+	}
+	if len(requests) == 1 && isDump(requests[0]) {
+		return c.Execute(requests[0])
+	}
+	if _, err := c.SendMessages(requests); err != nil {
 		return nil, err
 	}
 	return c.Receive()
