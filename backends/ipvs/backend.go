@@ -162,7 +162,7 @@ func (b *familyBackend) write(ctx context.Context, p *plan.Plan) error {
 func (b *familyBackend) writeRules(ctx context.Context, network *plan.Network) (late []*xt.Table, err error) {
 	wanted := rules{family: b.kernel.family, network: network, mark: 1 << b.config.MasqueradeBit, counts: b.written.counts}
 	if b.state.refCounts.sizes[routed] > 0 {
-		wanted.capture = 1 << b.config.IPVS.CaptureBit
+		wanted.capture = captureMark(b.config)
 	}
 	if wanted == b.written {
 		return nil, nil
@@ -190,6 +190,9 @@ func (b *familyBackend) writeRules(ctx context.Context, network *plan.Network) (
 	wanted.setNAT(nat)
 	wanted.setFilter(filter)
 	wanted.setMangle(mangle)
+	if err := b.kernel.prepareCapture(wanted.capture); err != nil {
+		return nil, err
+	}
 	if err := b.tools.Commit(ctx, now...); err != nil {
 		return nil, err
 	}

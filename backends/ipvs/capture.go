@@ -6,11 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
+	"github.com/kubeproxy/kube-proxy/shared/config"
 	"github.com/kubeproxy/kube-proxy/shared/nldump"
 )
 
@@ -47,8 +50,41 @@ func (r *routing) ownRules() (own []netlink.Rule, _ error) {
 	return own, err
 }
 
-// setCapture writes the rule for a mark. With zero it removes the rule.
-func (r *routing) setCapture(mark chains.Mark) error {
+// captureMark returns the bit that the settings give. A node that masquerades by the default one
+// keeps the bit that was the default in earlier releases.
+func captureMark(c *config.Config) chains.Mark {
+	const earlierBit = 15
+	if bit := c.IPVS.CaptureBit; bit != c.MasqueradeBit || bit != config.Default().IPVS.CaptureBit {
+		return 1 << bit
+	}
+	return 1 << earlierBit
+}
+
+// setCapture writes the routing rule and the nftables table for a mark. With zero it removes them.
+func (k *kernel) setCapture(mark chains.Mark) error {
+	err := k.setMarkTable(mark)
+	if k.noMarkTable = errors.Is(err, errNoMarkTable); k.noMarkTable {
+		klog.Warningf("Connections to %s externalIPs will hang if another program accepts established packets in mangle PREROUTING, as Calico does: %v; load it, or give --ipvs-bind-external-ips", k.family, err)
+	} else if err != nil {
+		return err
+	}
+	return k.setCaptureRule(mark)
+}
+
+// prepareCapture adds the rule for a new mark beside that for an old one, so that no packet escapes
+// while the chains change from one to the other.
+func (r *routing) prepareCapture(mark chains.Mark) error {
+	if mark == 0 {
+		return nil
+	}
+	own, err := r.ownRules()
+	if err == nil && len(own) > 0 && !slices.ContainsFunc(own, func(rule netlink.Rule) bool { return rule.Mark == uint32(mark) }) {
+		err = r.handle.RuleAdd(r.captureRule(mark))
+	}
+	return ruleError(err)
+}
+
+func (r *routing) setCaptureRule(mark chains.Mark) error {
 	own, err := r.ownRules()
 	present := false
 	for _, rule := range own {
@@ -61,6 +97,10 @@ func (r *routing) setCapture(mark chains.Mark) error {
 	if mark != 0 && !present && err == nil {
 		err = r.handle.RuleAdd(r.captureRule(mark))
 	}
+	return ruleError(err)
+}
+
+func ruleError(err error) error {
 	if err != nil {
 		return fmt.Errorf("cannot write the routing rules for externalIPs: %w", err)
 	}

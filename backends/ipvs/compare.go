@@ -15,7 +15,7 @@ import (
 
 // Each function here looks up one object, between Syncs, and says how it differs from what was written.
 
-// compareLinkAndRule checks the link, and the routing rule, which some network managers delete as unknown.
+// compareLinkAndRule checks the link and what setCapture wrote. Some network managers delete unknown routing rules.
 func (b *familyBackend) compareLinkAndRule() (differences []string, _ error) {
 	k := b.kernel
 	link, err := k.handle.LinkByName(linkName)
@@ -35,7 +35,14 @@ func (b *familyBackend) compareLinkAndRule() (differences []string, _ error) {
 	if !slices.ContainsFunc(own, func(r netlink.Rule) bool { return r.Priority == capturePriority && r.Mark == uint32(b.written.capture) }) {
 		differences = append(differences, fmt.Sprintf("the routing rule of priority %d has been deleted or altered", capturePriority))
 	}
-	return differences, nil
+	if k.noMarkTable {
+		return differences, nil
+	}
+	has, err := k.hasMarkTable(b.written.capture)
+	if !has && err == nil {
+		differences = append(differences, "the nftables table "+markTable+" has been deleted or altered")
+	}
+	return differences, err
 }
 
 // compareSizes compares the number of entries in each ipset, which also finds surplus ones.

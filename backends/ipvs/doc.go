@@ -9,6 +9,7 @@
 //
 //	mangle KUBE-PROXY-CAPTURE   mark a packet for a PortOnly frontend
 //	nat KUBE-SERVICES           count the connection; mark for masquerading
+//	nft kube-ipvs-capture       copy the connection's capture mark, past a CNI's accept
 //	routing                     local, by an address on kube-ipvs0 or by the capture mark
 //	mangle KUBE-PROXY-REPORT    log signs of a dead endpoint
 //	filter KUBE-IPVS-FILTER     reject the other ports of the addresses on kube-ipvs0
@@ -22,8 +23,8 @@
 // # Objects
 //
 // The backend owns the link kube-ipvs0, the ipsets of sets.go and package counts, the routing table and
-// rule of capture.go, and the chains of chains.IPVS. ownership.go decides which
-// virtual servers are its own.
+// rule of capture.go, the nftables table of connmark.go, and the chains of chains.IPVS.
+// ownership.go decides which virtual servers are its own.
 //
 // # Write order
 //

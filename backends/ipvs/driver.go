@@ -40,7 +40,7 @@ func (d *driver) Open(c *config.Config, family model.Family) (backend.Backend, e
 }
 
 func open(ctx context.Context, c *config.Config, variant xt.Variant, family model.Family, monitor *nftmonitor.Monitor) (*familyBackend, error) {
-	if !c.IPVS.BindExternalIPs && c.IPVS.CaptureBit == c.MasqueradeBit {
+	if !c.IPVS.BindExternalIPs && captureMark(c) == 1<<c.MasqueradeBit {
 		return nil, fmt.Errorf("--ipvs-capture-bit and --masquerade-bit are both %d; change one", c.MasqueradeBit)
 	}
 	tools, err := xt.Find(variant, family)

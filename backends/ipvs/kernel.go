@@ -25,6 +25,8 @@ type kernel struct {
 	ipvs   *ipvs.Handle    // nil until openIPVS
 	calls  int             // made to IPVS
 	lacks  map[string]bool // by scheduler
+
+	noMarkTable bool // it lacks a module for the table of connmark.go
 }
 
 func dial(family model.Family) (*kernel, error) {

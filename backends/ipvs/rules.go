@@ -66,6 +66,7 @@ func (r rules) setNAT(t *xt.Table) {
 	discard := "DNAT --to-destination " + r.discardAddr().String()
 	count := r.setCounting(t)
 	t.SetCommon(chains.Services, r.notIn(frontends, addrPort).Jump("RETURN")+count+
+		r.markCapturedConnection()+ // in case a CNI has accepted the packet ahead of the chain Capture
 		xt.FromNode.And(r.disallowedSource()).Jump(discard)+
 		xt.FromNode.And(r.in(dropping.of(plan.FromNode), addrPort)).Jump(discard)+
 		// The node connects to a bound address from that same address. The endpoint's node has it
@@ -148,14 +149,28 @@ func (r rules) setMangle(t *xt.Table) {
 // Kubernetes' kube-proxy leaves this chain when it takes over. But it binds every
 // externalIP, and the test for a foreign address then lets no packet match.
 func (r rules) setCapture(t *xt.Table) {
-	const toForeign = " -m conntrack --ctdir ORIGINAL -m addrtype ! --dst-type LOCAL"
-	t.SetCommon(chains.Capture, r.in(captured, addrPort).With(toForeign).Jump("CONNMARK --set-xmark "+r.capture.String())+
-		xt.When(" -m connmark --mark "+r.capture.String()).With(toForeign).Jump(r.capture.Set()))
+	t.SetCommon(chains.Capture, r.markCapturedConnection()+xt.When(" -m connmark --mark "+r.capture.String()).With(toForeign).Jump(r.capture.Set()))
+	// Behind Calico's accept, an open connection stays unmarked, and its packet is about to leave for
+	// the address's owner, which would reset it. It is marked here, and the client sends the packet again.
+	missed := xt.When(" -m connmark ! --mark " + r.capture.String() + " -m conntrack ! --ctstate DNAT --ctdir ORIGINAL").And(r.in(captured, addrPort))
+	t.SetCommon(chains.CaptureMissed, xt.Always.Jump(r.connmark())+xt.Always.Jump("DROP"))
+	t.SetCommon(chains.CaptureForward, missed.Jump(chains.CaptureMissed))
 	// IPVS takes the node's own packets whatever their route, but keeps that route if it
 	// picks an endpoint on the node's host network. So they are captured too, or they
 	// would leave for the gateway. What IPVS sends on loses the mark: the endpoint's
 	// address may be captured as well, and a tunnel would copy the mark to its own packet.
 	t.SetCommon(chains.CaptureOutput, xt.When(sentByIPVS).Jump(r.capture.Clear())+xt.When(notSentByIPVS).GoTo(chains.Capture))
 }
+
+func (r rules) markCapturedConnection() xt.Rules {
+	if r.capture == 0 {
+		return ""
+	}
+	return r.in(captured, addrPort).With(toForeign).Jump(r.connmark())
+}
+
+func (r rules) connmark() string { return "CONNMARK --set-xmark " + r.capture.String() }
+
+const toForeign = " -m conntrack --ctdir ORIGINAL -m addrtype ! --dst-type LOCAL"
 
 const sentByIPVS, notSentByIPVS = " -m ipvs --ipvs", " -m ipvs ! --ipvs"

@@ -118,7 +118,7 @@ func TestSettings(t *testing.T) {
 		"{mode: ipvs, nodePortAddresses: [primary], ipvs: {scheduler: mh, strictARP: true, excludeCIDRs: [10.0.0.0/8], tcpTimeout: 1s, tcpFinTimeout: 2s, udpTimeout: 3s}}": func(c *C) {
 			c.NodePortAddresses, c.MinSyncPeriod = onPrimary, 0
 			c.IPVS = config.IPVS{Scheduler: "mh", Hash: config.UsualHash, StrictARP: true, ExcludeCIDRs: cidrs("10.0.0.0/8"),
-				TCP: time.Second, TCPFin: 2 * time.Second, UDP: 3 * time.Second, BindExternalIPs: true, CaptureBit: 15, DrainTimeout: 15 * time.Minute}
+				TCP: time.Second, TCPFin: 2 * time.Second, UDP: 3 * time.Second, BindExternalIPs: true, CaptureBit: 12, DrainTimeout: 15 * time.Minute}
 		},
 		"--ipvs-exclude-cidrs=10.0.0.0/8 --ipvs-scheduler=mh": func(c *C) { c.IPVS.ExcludeCIDRs = cidrs("10.0.0.0/8") },
 		"--healthz-port=0 --metrics-bind-address=010.0.0.1:080 --bind-address-hard-fail --profiling": func(c *C) {

@@ -184,7 +184,7 @@ func Default() *Config {
 		HealthAddress:     netip.MustParseAddrPort("0.0.0.0:10256"),
 		MetricsAddress:    netip.MustParseAddrPort("127.0.0.1:10249"),
 		Conntrack:         Conntrack{MaxPerCore: 32768, Min: 131072, TCPEstablished: 24 * time.Hour, TCPCloseWait: time.Hour},
-		IPVS:              IPVS{Scheduler: "rr", Hash: UsualHash, CaptureBit: 15, DrainTimeout: 15 * time.Minute},
+		IPVS:              IPVS{Scheduler: "rr", Hash: UsualHash, CaptureBit: 12, DrainTimeout: 15 * time.Minute},
 		WinKernel:         WinKernel{RootEndpoint: "cbr0"},
 		Counts:            Counts{Connections: true, MaxPorts: 2000},
 		OOMScoreAdj:       -999,

@@ -63,6 +63,9 @@ const (
 	Report        = "KUBE-PROXY-REPORT"
 	Capture       = "KUBE-PROXY-CAPTURE"
 	CaptureOutput = "KUBE-PROXY-CAPTURE-OUT"
+
+	CaptureForward = "KUBE-PROXY-CAPTURE-FWD"
+	CaptureMissed  = "KUBE-PROXY-CAPTURE-MISSED"
 )
 
 // The claims of each mode: on the tables nat, filter and mangle, in that order.
@@ -78,7 +81,7 @@ var (
 // IPVSInput rejects the other ports of bound addresses, and Capture keeps PortOnly connections local.
 var IPVSDraining = []xt.Claim{
 	{Table: "filter", Chains: []string{IPVSInput}, Hooks: ipvsInputHooks},
-	{Table: "mangle", Chains: []string{Capture, CaptureOutput}, Hooks: captureHooks},
+	{Table: "mangle", Chains: []string{Capture, CaptureOutput, CaptureForward, CaptureMissed}, Hooks: captureHooks},
 }
 
 var ipvsFilter = filter(slices.Concat(ipvsHooks, ipvsInputHooks), iptablesHooks, IPVSInput)
@@ -107,7 +110,7 @@ func filter(own, others []xt.Hook, more ...string) xt.Claim {
 }
 
 func mangle(own, others []xt.Hook) xt.Claim {
-	return xt.Claim{Table: "mangle", Chains: []string{Canary, Report, Capture, CaptureOutput}, Hooks: own, Obsolete: slices.Concat(others, reportHooks)}
+	return xt.Claim{Table: "mangle", Chains: []string{Canary, Report, Capture, CaptureOutput, CaptureForward, CaptureMissed}, Hooks: own, Obsolete: slices.Concat(others, reportHooks)}
 }
 
 const isNew = " -m conntrack --ctstate NEW"
@@ -127,6 +130,7 @@ var (
 	ipvsInputHooks = hooks(IPVSInput, "", "kubernetes ipvs access filter", "INPUT")
 	captureHooks   = slices.Concat(
 		hooks(Capture, "", "kube-proxy external IPs", "PREROUTING"),
+		hooks(CaptureForward, "", "kube-proxy external IPs", "FORWARD"),
 		hooks(CaptureOutput, "", "kube-proxy external IPs", "OUTPUT"))
 )
 
