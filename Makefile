@@ -13,7 +13,7 @@ RACE ?= $(shell command -v "$$(go env CC)" >/dev/null && echo -race)
 
 export PATH := $(CURDIR)/.tools/bin:$(PATH):/usr/sbin:/sbin
 
-.PHONY: FORCE build install uninstall dist image image-lock push demo test test-all test-guest cluster test-cluster test-upstream soak bench bench-backends lint clean
+.PHONY: FORCE build install uninstall dist image image-lock push demo test test-all test-guest test-old-kernel cluster test-cluster test-upstream soak bench bench-backends lint clean
 
 build:
 	CGO_ENABLED=0 go build -ldflags '-X main.stamp=$(VERSION)' -o bin/kube-proxy ./cmd/kube-proxy
@@ -83,6 +83,10 @@ test-guest: build
 		KUBE_PROXY='$(CURDIR)/bin/kube-proxy' UPSTREAM='$(abspath $(UPSTREAM))' CGO_ENABLED=0 \
 			go test -count=1 -timeout=1h ./backends/conformance -backend $$backend -guest || exit; \
 	done
+
+test-old-kernel: build
+	@.ci/tools $(QUICK_TOOLS) ipset old-kernel
+	@IN_GUEST_KERNEL='$(CURDIR)/.tools/old-kernel' .ci/test guest-packages guest-nftables guest-iptables guest-ipvs
 
 CLUSTER_TOOLS = apiserver nft iptables upstream kubeadm kubectl helm guest cluster
 IN_CLUSTER = cd images/cluster && KUBE_PROXY='$(CURDIR)/bin/kube-proxy' UPSTREAM='$(abspath $(UPSTREAM))' CGO_ENABLED=0

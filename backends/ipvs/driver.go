@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 
-	"golang.org/x/sys/unix"
 	"k8s.io/klog/v2"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/chains"
@@ -17,6 +16,7 @@ import (
 	xt "github.com/kubeproxy/kube-proxy/backends/internal/xtables"
 	"github.com/kubeproxy/kube-proxy/shared/backend"
 	"github.com/kubeproxy/kube-proxy/shared/config"
+	"github.com/kubeproxy/kube-proxy/shared/host"
 	"github.com/kubeproxy/kube-proxy/shared/model"
 )
 
@@ -30,9 +30,11 @@ type driver struct {
 
 var _ backend.Handover = (*driver)(nil)
 
-func (*driver) Mode() string                              { return chains.IPVSMode }
-func (*driver) Link() string                              { return linkName }
-func (*driver) Sysctls(c *config.Config) []backend.Sysctl { return sysctls(c.IPVS, kernelRelease()) }
+func (*driver) Mode() string { return chains.IPVSMode }
+func (*driver) Link() string { return linkName }
+func (*driver) Sysctls(c *config.Config) []backend.Sysctl {
+	return sysctls(c.IPVS, host.KernelRelease())
+}
 
 func (d *driver) Open(c *config.Config, family model.Family) (backend.Backend, error) {
 	b, err := open(context.Background(), c, d.choice.Variant(c.IPTablesVariant), family, &d.monitor)
@@ -88,16 +90,9 @@ func sysctls(c config.IPVS, release string) []backend.Sysctl {
 // connection that it still remembers. With 1 it picks an endpoint afresh, but before Linux
 // 5.9 it dropped the SYN to do so, which costs the client a second.
 func reuseMode(release string) int {
-	var major, minor int
-	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err != nil || major > 5 || (major == 5 && minor >= 9) {
+	if !host.IsOlderThan(release, 5, 9) {
 		return 1
 	}
 	klog.Warningf("On Linux %s, a client that reuses a port at once may be sent to a draining endpoint; use Linux 5.9 or later", release)
 	return 0
-}
-
-func kernelRelease() string {
-	var name unix.Utsname
-	_ = unix.Uname(&name) // it fails only for a bad pointer
-	return unix.ByteSliceToString(name.Release[:])
 }

@@ -93,6 +93,7 @@ func open(family model.Family, mark uint32, monitor *nftmonitor.Monitor) (*table
 	if err != nil {
 		return nil, errors.Join(err, c.close(), dumper.close())
 	}
+	t.avoidLeak()
 	t.startPrefetch()
 	return t, nil
 }

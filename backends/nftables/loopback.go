@@ -26,7 +26,17 @@ const objectCounter = 1 // from the kernel's nf_tables.h
 
 // rejectedName names a counter, which outlives rebuilds, and the chain that feeds it.
 func rejectedName(p model.Protocol) string {
-	return "loopback-rejected-" + strings.ToLower(p.String())
+	return rejectedPrefix + strings.ToLower(p.String())
+}
+
+const rejectedPrefix = "loopback-rejected-"
+
+// countRejected counts nothing on a kernel without the modules nft_counter and nft_objref.
+func (rb ruleBuilder) countRejected(p model.Protocol) statement {
+	if rb.noCounters {
+		return nil
+	}
+	return rb.encode(&expr.Objref{Type: objectCounter, Name: rejectedName(p)})
 }
 
 func (l *layout) rejectLoopbackNodePorts() []statement {
@@ -36,8 +46,7 @@ func (l *layout) rejectLoopbackNodePorts() []statement {
 		if !at.RejectsLoopback || (p == model.TCP && at.Relayed.IsValid()) {
 			continue
 		}
-		count := l.encode(&expr.Objref{Type: objectCounter, Name: rejectedName(p)})
-		chain := l.add(rejectedName(p), rule(count, l.goTo(rejectChain)))
+		chain := l.add(rejectedName(p), rule(l.countRejected(p), l.goTo(rejectChain)))
 		for _, id := range l.all(routesSet, byNodePort) {
 			rules = append(rules, rule(l.protocolIs(p), l.in(id, byNodePort.packetKey()...), l.goTo(chain)))
 		}

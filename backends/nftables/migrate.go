@@ -21,7 +21,8 @@ import (
 //	ip-pins, np-pins   frontend and client, mapped to an endpoint's address
 //	own-pins           client and the endpointNumber of a frontend and an endpoint
 //
-// A rebuild that finds them copies their entries, and deletes them with the other old rules.
+// A rebuild that finds them copies their entries, and deletes them with the other old rules. So it does
+// with affinityMap, if an earlier release used that on a kernel that leaks its entries.
 var (
 	oldAffinityMaps = []string{"ip-pins", "np-pins"}
 	oldAffinitySets = []string{"own-pins"}
@@ -30,15 +31,21 @@ var (
 // migrateAffinity copies the entries of those sets into the current one. It only logs a failure, since
 // stale rules are worse than lost affinity.
 func (t *table) migrateAffinity(p *plan.Plan, old inventory) {
-	into, from, converter := setID{kind: affinityMap}, oldAffinityMaps, t.mapConverter
-	if !t.writesHeaders {
-		into, from, converter = setID{kind: fallbackAffinitySet}, oldAffinitySets, t.setConverter
+	if t.writesHeaders {
+		t.migrateSets(p, old, oldAffinityMaps, affinityMap, t.mapConverter)
+		return
 	}
+	t.migrateSets(p, old, oldAffinitySets, fallbackAffinitySet, t.setConverter)
+	t.migrateSets(p, old, []string{t.setName(setID{kind: affinityMap})}, fallbackAffinitySet, t.fallbackConverter)
+}
+
+func (t *table) migrateSets(p *plan.Plan, old inventory, from []string, kind setKind, newConverter func(*plan.Plan) converter) {
+	into := setID{kind: kind}
 	sources := old.only(func(o object) bool { return o.isDynamic && slices.Contains(from, o.name) })
 	if len(sources) == 0 || t.programmed.sets[into] == nil {
 		return
 	}
-	if err := t.copyEntries(sources, t.setName(into), converter(p)); err != nil {
+	if err := t.copyEntries(sources, t.setName(into), newConverter(p)); err != nil {
 		klog.ErrorS(err, "Some clients lose the affinity that an earlier release kept", "family", t.family)
 	}
 }
@@ -133,6 +140,22 @@ func (t *table) setConverter(p *plan.Plan) converter {
 			return element{}, tuple{}, false
 		}
 		return element{key: tupleOf(client).number(endpointNumber(plan.KeyOf(to.port.ID()), to.endpoint))}, affinityKey(client, to.port), true
+	}
+}
+
+// fallbackConverter turns the entries of affinityMap into those of the per-frontend chains.
+func (t *table) fallbackConverter(p *plan.Plan) converter {
+	numbers := map[[2]tuple]uint32{} // by an entry's key without the client, and its value
+	eachFrontendWithAffinity(p, func(port *plan.Port, _ *plan.Frontend) {
+		for _, e := range port.Live {
+			numbers[[2]tuple{affinityKey(nil, port), tuple{}.addr(endpointID(port, e.AddrPort))}] = endpointNumber(plan.KeyOf(port.ID()), e.AddrPort)
+		}
+	})
+	return func(old element) (element, tuple, bool) {
+		key := old.key.slice()
+		split := min(len(key), int(t.addrLen()))
+		number, isKnown := numbers[[2]tuple{tupleOf(key[split:]), old.value}]
+		return element{key: tupleOf(key[:split]).number(number)}, old.key, isKnown
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 // features are the optional parts of the kernel.
 type features struct {
+	noCounters    bool // it has no counter objects
 	writesHeaders bool // rules may change a packet's header, which newer kernels forbid in a user namespace
 	noReports     bool // it cannot log packets to the process
 	noHashes      bool
@@ -40,6 +41,7 @@ func probe(c *conn, rb ruleBuilder) (features, error) {
 	b.addTable()
 	b.addSet(rb, endpoints, minSetSize)
 	b.addSet(rb, entries, minSetSize)
+	b.addRejectedCounters()
 
 	// Each chain is named for the module that it needs.
 	family := strings.ToLower(rb.family.String())
@@ -48,6 +50,7 @@ func probe(c *conn, rb ruleBuilder) (features, error) {
 		{"nft_ct", nil, []statement{rule(rb.stateIn(stateNew), rb.load(origDestAddr))}},
 		{"nft_numgen", nil, []statement{rb.lookUp(endpoints, byAddress.packetKey(slot(smallestClass))...)}},
 		{"nft_nat", nil, []statement{rule(rb.load(destAddr, destPort), rb.dnat())}},
+		{rejectedName(model.TCP), nil, []statement{rb.countRejected(model.TCP)}},
 		{"nft_masq", nil, []statement{rb.masquerade()}},
 		{"nft_fib_" + family, nil, []statement{rb.isLocal(sourceAddr)}},
 		{"nft_reject_" + family, nil, []statement{rb.reset(), rb.portUnreachable()}},
@@ -75,6 +78,8 @@ func interpretProbe(batchErrs []batchError, rb ruleBuilder) (f features, _ error
 			return f, r
 		case r.start == 0: // the table itself
 			return f, fmt.Errorf("the kernel's nftables has no %s support: %w", rb.family, r)
+		case strings.HasPrefix(r.object, rejectedPrefix):
+			f.noCounters = true
 		case r.object == headerWrites:
 			f.writesHeaders = false
 		case r.object == hashes:

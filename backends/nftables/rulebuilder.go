@@ -175,9 +175,10 @@ func (rb ruleBuilder) updateElement(id setID, timeout time.Duration, fields ...f
 
 // deleteElement takes the same fields as updateElement.
 func (rb ruleBuilder) deleteElement(id setID, fields ...field) statement {
-	const opDelete = 2
-	return rb.dynamic(id, expr.Dynset{Operation: opDelete}, fields)
+	return rb.dynamic(id, expr.Dynset{Operation: dynsetDelete}, fields)
 }
+
+const dynsetDelete = 2 // from the kernel's nf_tables.h
 
 func (rb ruleBuilder) dynamic(id setID, op expr.Dynset, fields []field) statement {
 	op.SetName, op.SrcRegKey = rb.setName(id), firstRegister
