@@ -11,7 +11,6 @@ import (
 
 	"github.com/kubeproxy/kube-proxy/shared/model"
 	"github.com/kubeproxy/kube-proxy/shared/nfnetlink"
-	"github.com/kubeproxy/kube-proxy/shared/nldump"
 )
 
 // inventory lists the chains and named sets of the table.
@@ -30,10 +29,12 @@ type object struct {
 // missing. Replies about other tables are skipped undecoded, so their contents cannot cause an error.
 func (c *conn) query(family model.Family, kind netlink.HeaderType, flags netlink.HeaderFlags, more ...netlink.Attribute) (bodies [][]byte, _ error) {
 	selectors := append([]netlink.Attribute{nfnetlink.Text(unix.NFTA_TABLE_NAME, tableName)}, more...)
-	replies, err := nfnetlink.Conn{Conn: c.netlink}.Execute(nfnetlink.Request(unix.NFNL_SUBSYS_NFTABLES<<8|kind, flags, nfnetlink.Protocol(family), selectors...))
-	if kind == unix.NFT_MSG_GETSETELEM && errors.Is(err, nldump.ErrInterrupted) {
-		err = nil // a large set may never be read between two commits, and packets change it at any time
+	execute := nfnetlink.Conn{Conn: c.netlink}.Execute
+	if kind == unix.NFT_MSG_GETSETELEM {
+		// This dump is not repeated: a large set may never be read between two commits.
+		execute = c.netlink.Execute
 	}
+	replies, err := execute(nfnetlink.Request(unix.NFNL_SUBSYS_NFTABLES<<8|kind, flags, nfnetlink.Protocol(family), selectors...))
 	if err != nil && !errors.Is(err, unix.ENOENT) {
 		return nil, fmt.Errorf("cannot read the table %s: %w", tableName, err)
 	}

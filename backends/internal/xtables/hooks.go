@@ -42,16 +42,14 @@ func (t *Tools) lostHooks(table *Table) ([]Hook, error) {
 	if !missed && !touched {
 		return nil, nil
 	}
-	missing, err := t.confirmMissingHooks(table)
+	missing, err := t.missingHooks(table)
 	if missed && (len(missing) > 0 || err != nil) {
 		t.withTouches(table, func(r *touches) { r.hooks = true })
 	}
 	return missing, err
 }
 
-// confirmMissingHooks looks twice. A chain is listed in parts, by position, and if a CNI deletes a rule
-// between two parts, the listing skips another.
-func (t *Tools) confirmMissingHooks(table *Table) ([]Hook, error) {
+func (t *Tools) missingHooks(table *Table) (missing []Hook, err error) {
 	if t.conn == nil {
 		conn, err := nfnetlink.Dial()
 		if err != nil {
@@ -59,13 +57,6 @@ func (t *Tools) confirmMissingHooks(table *Table) ([]Hook, error) {
 		}
 		t.conn = &conn
 	}
-	if missing, err := t.missingHooks(table); len(missing) == 0 {
-		return nil, err
-	}
-	return t.missingHooks(table)
-}
-
-func (t *Tools) missingHooks(table *Table) (missing []Hook, err error) {
 	listed := map[string][][]byte{}
 	for _, hook := range table.hooks {
 		if !builtIn(hook.Chain) {
