@@ -40,6 +40,9 @@ func (d *driver) Open(c *config.Config, family model.Family) (backend.Backend, e
 	if err != nil {
 		return nil, err
 	}
+	if t.noCounters && c.Counts.Connections {
+		klog.Warningf("For %s, no connection is counted until the module nft_counter is loaded and the proxy restarted", family)
+	}
 	if t.noReports && c.EjectDeadEndpoints {
 		klog.Warningf("For %s, no dead endpoint is ejected until the modules nft_limit, nft_log and nfnetlink_log are loaded and the proxy restarted", family)
 	}

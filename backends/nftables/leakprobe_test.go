@@ -72,7 +72,7 @@ func TestLoopbackIsRejectedOnAKernelWithoutCounters(t *testing.T) {
 	must(t, err)
 	o := s.options()
 	n := s.start(t, host, o)
-	n.table.noCounters = found.noCounters
+	n.table.noObjects = found.noObjects
 	web := s.service(1, 1)
 	web.Service.Ports[0].NodePort = 30001
 	u := n.update(backendtest.Changes(web))

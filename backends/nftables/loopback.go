@@ -33,7 +33,7 @@ const rejectedPrefix = "loopback-rejected-"
 
 // countRejected counts nothing on a kernel without the modules nft_counter and nft_objref.
 func (rb ruleBuilder) countRejected(p model.Protocol) statement {
-	if rb.noCounters {
+	if rb.noObjects {
 		return nil
 	}
 	return rb.encode(&expr.Objref{Type: objectCounter, Name: rejectedName(p)})

@@ -14,7 +14,8 @@ import (
 
 // features are the optional parts of the kernel.
 type features struct {
-	noCounters    bool // it has no counter objects
+	noCounters    bool // it has no counters at all
+	noObjects     bool // it has no named counters
 	writesHeaders bool // rules may change a packet's header, which newer kernels forbid in a user namespace
 	noReports     bool // it cannot log packets to the process
 	noHashes      bool
@@ -24,13 +25,14 @@ type features struct {
 func (f features) Capabilities() plan.Capabilities {
 	caps := Capabilities()
 	caps.NoReports, caps.RandomAffinity = f.noReports, !f.writesHeaders
+	caps.NoCounters = f.noCounters
 	if f.noHashes {
 		caps.Algorithms &^= model.AlgorithmsOf(model.SourceHash, model.ConnectionHash)
 	}
 	return caps
 }
 
-const headerWrites, reports, hashes = "header-writes", "reports", "nft_hash"
+const headerWrites, reports, hashes, elementCounters = "header-writes", "reports", "nft_hash", "nft_counter"
 
 // probe tests each kernel feature that the layout uses, in a transaction that is never committed. A
 // version number would not reveal missing modules or a vendor's backports.
@@ -41,6 +43,7 @@ func probe(c *conn, rb ruleBuilder) (features, error) {
 	b.addTable()
 	b.addSet(rb, endpoints, minSetSize)
 	b.addSet(rb, entries, minSetSize)
+	b.addSet(rb, countsOf(0), minSetSize)
 	b.addRejectedCounters()
 
 	// Each chain is named for the module that it needs.
@@ -50,13 +53,14 @@ func probe(c *conn, rb ruleBuilder) (features, error) {
 		{"nft_ct", nil, []statement{rule(rb.stateIn(stateNew), rb.load(origDestAddr))}},
 		{"nft_numgen", nil, []statement{rb.lookUp(endpoints, byAddress.packetKey(slot(smallestClass))...)}},
 		{"nft_nat", nil, []statement{rule(rb.load(destAddr, destPort), rb.dnat())}},
-		{rejectedName(model.TCP), nil, []statement{rb.countRejected(model.TCP)}},
 		{"nft_masq", nil, []statement{rb.masquerade()}},
 		{"nft_fib_" + family, nil, []statement{rb.isLocal(sourceAddr)}},
 		{"nft_reject_" + family, nil, []statement{rb.reset(), rb.portUnreachable()}},
 		{"dynamic-maps", nil, []statement{rb.updateElement(entries, time.Second, entry...), rb.deleteElement(entries, entry...)}},
 		{reports, nil, []statement{rb.report(1, 1)}},
 		{hashes, nil, []statement{rb.load(clientHash(model.ConnectionHash, 1, plan.HashGroups))}},
+		{elementCounters, nil, []statement{rb.count(0)}},
+		{rejectedName(model.TCP), nil, []statement{rb.countRejected(model.TCP)}},
 		{headerWrites, nil, []statement{rule(rb.load(destAddr), rb.writeAddr(destAddr))}},
 	} {
 		b.addChain(feature)
@@ -79,6 +83,8 @@ func interpretProbe(batchErrs []batchError, rb ruleBuilder) (f features, _ error
 		case r.start == 0: // the table itself
 			return f, fmt.Errorf("the kernel's nftables has no %s support: %w", rb.family, r)
 		case strings.HasPrefix(r.object, rejectedPrefix):
+			f.noObjects = true
+		case r.object == elementCounters:
 			f.noCounters = true
 		case r.object == headerWrites:
 			f.writesHeaders = false

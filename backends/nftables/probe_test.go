@@ -38,3 +38,17 @@ func TestRefusalsOfTheProbeNameTheRemedy(t *testing.T) {
 		}
 	}
 }
+
+func TestServesOnAKernelThatCannotCount(t *testing.T) {
+	s := setup{family: model.IPv4}
+	found, err := interpretProbe([]batchError{{operation{100, "add a rule to", elementCounters}, unix.ENOENT}}, ruleBuilder{family: s.family})
+	must(t, err)
+	o := s.options()
+	o.CountConnections = true
+	n := s.start(t, newHost(t), o)
+	n.planner.SetCapabilities(found.Capabilities())
+	n.sync(s.services(1, 1, 1))
+	if listing := n.listing(); strings.Contains(listing, "counter") || !strings.Contains(listing, "web-1") {
+		t.Errorf("got:\n%s", listing)
+	}
+}

@@ -43,7 +43,7 @@ func (e *edit) transaction() *transaction {
 			tx.chains = append(tx.chains, c)
 		}
 	}
-	tx.needsCounters = e.newNetwork && e.network.NodePorts.RejectsLoopback && !e.noCounters
+	tx.needsCounters = e.newNetwork && e.network.NodePorts.RejectsLoopback && !e.noObjects
 	if e.newNetwork || len(tx.newSets)+len(tx.goneSets) > 0 {
 		tx.updateLayout(e.contents)
 	}

@@ -27,7 +27,7 @@ func (p *Planner) network() *Network {
 	n.GuardLoopback = family == model.IPv4 && (o.RoutesLoopback || len(n.NodePorts.Loopback) > 0)
 	n.DropInvalid, n.ClusterIPRanges = !o.LiberalConntrack, prefixesOf(family, node.ServiceCIDRs)
 	n.ReportsFailures = o.EjectDeadEndpoints && !o.Capabilities.NoReports
-	n.CountsConnections = o.CountConnections
+	n.CountsConnections = o.CountConnections && !o.Capabilities.NoCounters
 	if o.Capabilities.DropsUnassigned {
 		n.ServiceCIDRs = n.ClusterIPRanges
 	}

@@ -112,4 +112,6 @@ type Capabilities struct {
 	NoSCTP bool
 	// NoReports says that the kernel cannot report packets to the process.
 	NoReports bool
+	// NoCounters says that the kernel cannot count connections.
+	NoCounters bool
 }

@@ -15,7 +15,7 @@ type Top = traffic.Top
 func (l *loop) startMeter(ctx context.Context) (stop func(), _ error) {
 	k := traffic.Kernel{Counters: map[model.Family]backend.Counting{}, BetweenSyncs: l.mu.do}
 	for _, s := range l.syncers {
-		if counting, counts := s.backend.(backend.Counting); counts {
+		if counting, counts := s.backend.(backend.Counting); counts && !s.backend.Capabilities().NoCounters {
 			k.Counters[s.family] = counting
 		}
 	}
