@@ -23,9 +23,10 @@ import (
 // Addresses and ports are few, so that Services often clash.
 type author struct {
 	*rand.Rand
-	w        *fixture
-	families map[int][]model.Family // of each Service that exists; none if it is headless
-	sliced   map[string]bool
+	balancing *rand.Rand // for algorithms and weights
+	w         *fixture
+	families  map[int][]model.Family // of each Service that exists; none if it is headless
+	sliced    map[string]bool
 }
 
 const (
@@ -34,7 +35,7 @@ const (
 )
 
 func newAuthor(w *fixture, seed uint64) *author {
-	return &author{rand.New(rand.NewPCG(seed, 0)), w, map[int][]model.Family{}, map[string]bool{}}
+	return &author{rand.New(rand.NewPCG(seed, 0)), rand.New(rand.NewPCG(seed, 2)), w, map[int][]model.Family{}, map[string]bool{}}
 }
 
 // edit is one request to the API server.
@@ -124,6 +125,10 @@ func (a *author) service(n int) []edit {
 	if a.oneIn(3) {
 		affinity(pick[int32](a, 600, 900))(s)
 	}
+	// The rules of least-connections depend on past traffic, so they cannot be held against a fresh start.
+	if algorithm := model.Algorithm(a.balancing.IntN(8)); algorithm < model.LeastConnections {
+		balancedBy(algorithm.String())(s)
+	}
 	if a.oneIn(16) {
 		s.Labels = map[string]string{otherProxyLabel: "other"}
 	}
@@ -185,6 +190,9 @@ func (a *author) slice(n int, family model.Family, part int) *discoveryv1.Endpoi
 	if a.oneIn(4) {
 		toPort(testbed.OtherEchoPort, slice)
 	}
+	if weight := a.balancing.IntN(8); weight < 3 {
+		slice.Annotations = map[string]string{annotationPrefix + "weight": fmt.Sprint(weight)}
+	}
 	byZone, byNode := a.oneIn(3), a.oneIn(5)
 	for _, h := range some(a, 2, w.a1, w.a2, w.a3, w.b1, w.b2, pick(a, w.NodeA.Host, w.NodeB.Host)) {
 		e := pick(a, w.in(family).ready, w.in(family).ready, w.in(family).ready, w.in(family).draining, pick(a, w.in(family).unready, w.in(family).stopped))(h)
@@ -221,6 +229,7 @@ func TestAuthorReachesEveryFeature(t *testing.T) {
 	}
 	features := []string{
 		`affinity=`, `sources=`, `health check .*: 0 local`, `health check .*: [1-9] local`, `it belongs to Service`, `:8080 \S+:9090`,
+		`algorithm=round-robin`, `affinity=\S+ algorithm=source-hash`, `algorithm=connection-hash weights=`, `the weight 0`,
 		`it is not ready`, `terminating and others are ready`, `hints name other nodes`, `hints name other zones`,
 		`ClusterIP .* pod=local`, `ClusterIP .* pod=drop`, `ExternalIP 192\.168\.0\.11:30000`, `ExternalIP 10\.96\.`,
 	}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -73,6 +74,7 @@ func readService(in *corev1.Service) *model.Service {
 			s.IngressIPs = append(s.IngressIPs, netip.MustParseAddr(ingress.IP))
 		}
 	}
+	s.Algorithm, _ = model.ParseAlgorithm(in.Annotations[annotationPrefix+"algorithm"])
 	if spec.SessionAffinity == corev1.ServiceAffinityClientIP {
 		s.Affinity = time.Duration(*spec.SessionAffinityConfig.ClientIP.TimeoutSeconds) * time.Second
 	}
@@ -80,7 +82,12 @@ func readService(in *corev1.Service) *model.Service {
 }
 
 func readSlice(in *discoveryv1.EndpointSlice) *model.Slice {
+	var weight *model.Weight
+	if n, err := strconv.Atoi(in.Annotations[annotationPrefix+"weight"]); err == nil {
+		weight = &model.Weight{Value: uint8(n)}
+	}
 	return &model.Slice{
+		Weight: weight,
 		Family: map[discoveryv1.AddressType]model.Family{"IPv4": model.IPv4, "IPv6": model.IPv6}[in.AddressType],
 		Ports: mapped(in.Ports, func(p discoveryv1.EndpointPort) model.SlicePort {
 			return model.SlicePort{Name: *p.Name, Protocol: protocolNamed[*p.Protocol], Port: uint16(*p.Port)}
@@ -218,8 +225,11 @@ func (o oracle) expect(p path) (_ expectation, sure bool) {
 		return expectation{failure: testbed.ErrRefused}, true
 	}
 	fromLink := p.client == o.w.NodeA.Host && o.isBound(p.To.Addr())
-	want := expectation{masquerade: route.Masquerade || fromLink, sticky: port.Affinity > 0}
+	want := expectation{masquerade: route.Masquerade || fromLink, sticky: port.Affinity > 0 || port.Algorithm == model.SourceHash}
 	want.servers = mapped(port.Endpoints(route.Verdict), func(e plan.Endpoint) netip.AddrPort { return e.AddrPort })
+	if port.Algorithm == model.SourceHash && port.Affinity == 0 && *backend == nftables {
+		want.servers = []netip.AddrPort{port.Hasher(port.Endpoints(route.Verdict))(netip.AddrPortFrom(o.source(p), 0))}
+	}
 	isNode := func(e netip.AddrPort) bool { return e.Addr() == o.w.NodeA.In(f.Family) }
 	return want, want.masquerade || p.client != o.w.Outside || !slices.ContainsFunc(want.servers, func(e netip.AddrPort) bool {
 		return !o.w.NodeA.PodCIDRs.In(f.Family).Contains(e.Addr()) && !isNode(e)

@@ -127,10 +127,10 @@ func TestEveryEndpointHasNearlyAllItsSlots(t *testing.T) {
 
 // Nodes are upgraded one by one, and must agree meanwhile.
 func TestTheHashNeverChanges(t *testing.T) {
-	var got []byte
+	var got []int
 	for _, n := range []int{5, 64, 200} {
 		for _, e := range hashed(weighted(slices.Repeat([]uint8{1}, n)...), 8) {
-			got = append(got, e.Addr().As4()[3])
+			got = append(got, int(e.Addr().As4()[3]))
 		}
 	}
 	if want := "[1 0 0 2 0 1 3 3 29 33 25 7 0 31 23 58 28 86 189 7 88 72 189 7]"; fmt.Sprint(got) != want {

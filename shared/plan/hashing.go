@@ -23,8 +23,10 @@ import (
 // A long list needs a larger table. Moving to it at once would move every client, so both are kept while the
 // list grows to five times its length, and the clients change over in 96 groups.
 const (
-	// HashGroups is the number of groups, and GroupSeed the seed of the hash that gives a client's.
-	HashGroups, GroupSeed = 96, mostTries + 1
+	// HashGroups is the number of groups.
+	HashGroups = 96
+	// GroupSeed is the seed of the hash that gives a client's group.
+	GroupSeed = mostTries + 1
 	// SmallestHashTable is the number of slots in the first table. Every client tries it last.
 	SmallestHashTable = 2048
 
