@@ -53,7 +53,7 @@ func (r run) ejectionCosts(out io.Writer) error {
 // ejectionCost runs a proxy with the search and one without, each in a network of its own.
 func (r run) ejectionCost(c *cluster, p peer) (cost ejectionCost, err error) {
 	without := p
-	without.keepsDeadEndpoints = true
+	without.setting = "--eject-dead-endpoints=false"
 	_, err = r.attempt(c, p, func(on *trial) []step {
 		return []step{{"start", on.measureStart}, {"the proxy without it", func() error {
 			_, err := r.attempt(c, without, func(off *trial) []step {

@@ -95,6 +95,11 @@ func (r run) all(out io.Writer) error {
 			return err
 		}
 	}
+	if r.shapes.MatchString(countsShape.name) && !testbed.InGuest() {
+		if err := r.countingCosts(out); err != nil {
+			return err
+		}
+	}
 	if !r.shapes.MatchString(ejectionShape.name) || testbed.InGuest() {
 		return nil
 	}

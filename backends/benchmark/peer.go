@@ -18,7 +18,7 @@ type peer struct {
 	upstream      bool
 	dropIn        bool // ours, under the name and with the flags of upstream
 
-	keepsDeadEndpoints bool
+	setting string // a flag of ours, to measure what that costs
 }
 
 func (p peer) backend() string {
@@ -54,8 +54,8 @@ func (r run) command(p peer, c *cluster, scratch string) (*exec.Cmd, error) {
 	if c.shape.algorithm != "" {
 		cmd.Args = append(cmd.Args, "--algorithm="+c.shape.algorithm)
 	}
-	if p.keepsDeadEndpoints {
-		cmd.Args = append(cmd.Args, "--eject-dead-endpoints=false")
+	if p.setting != "" {
+		cmd.Args = append(cmd.Args, p.setting)
 	}
 	cmd.Args = append(cmd.Args, source, "--conntrack-max-per-core=0")
 	cmd.Env = append(os.Environ(), lockVariable(scratch), "PATH="+scratch+":"+os.Getenv("PATH"))

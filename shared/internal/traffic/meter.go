@@ -181,7 +181,11 @@ func (m *Meter) readCounts() {
 			m.complain(err)
 			continue
 		}
-		m.ledger.recordCounts(family, counts)
+		if m.ledger.recordCounts(family, counts); len(counts) >= backend.MaxCounters {
+			m.complaints.Do(func() {
+				klog.Warningf("The kernel has %d counters for %s, so connections to further frontends may go uncounted", len(counts), family)
+			})
+		}
 	}
 	for counter, n := range m.inbox.takeRelayed() {
 		m.ledger.recordConnections(counter, n)
