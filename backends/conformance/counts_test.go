@@ -251,12 +251,10 @@ func TestOpenConnectionsAndBytesAreCounted(t *testing.T) {
 
 		// The size of a datagram is known to the byte. Some flows end between two scrapes, and some are never seen open.
 		headers, sent, received := map[model.Family]int{model.IPv4: 20 + 8, model.IPv6: 40 + 8}[w.family], 0, 0
-		exchange := func(client *testbed.Host, to netip.AddrPort) flow {
-			f := w.open(client, to, model.UDP)
-			answer, err := f.Ask()
+		exchange := func(client *testbed.Host, to netip.AddrPort) {
+			answer, err := w.open(client, to, model.UDP).Ask()
 			w.must(err)
 			sent, received = sent+headers+len("who\n"), received+headers+len(answer.String())
-			return f
 		}
 		shown := func(open int) {
 			w.Helper()

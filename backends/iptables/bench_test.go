@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/kubeproxy/kube-proxy/backends/internal/backendtest"
+	"github.com/kubeproxy/kube-proxy/shared/config"
 )
 
 func BenchmarkColdLoad(b *testing.B) { measure(b, backendtest.Subject.ColdLoad, 10_000) }
@@ -22,4 +23,4 @@ func measure(b *testing.B, benchmark func(backendtest.Subject, *testing.B, ...in
 	}
 }
 
-func BenchmarkScrape(b *testing.B) { backendtest.Subject{Driver: Driver()}.Scrape(b, 10_000) }
+func BenchmarkScrape(b *testing.B) { subject(config.IPTablesNFT).Scrape(b, 10_000) }

@@ -31,7 +31,12 @@ type countingObserved struct {
 // Scrape measures a scrape of a node on which every Service has an open connection, and then changes
 // with no scrape and with one scrape after another.
 func (s Subject) Scrape(b *testing.B, services int) {
-	s.Tune = func(c *config.Config) { c.MetricsAddress = netip.MustParseAddrPort(scrapedAddress) }
+	tune := s.Tune
+	s.Tune = func(c *config.Config) {
+		if c.MetricsAddress = netip.MustParseAddrPort(scrapedAddress); tune != nil {
+			tune(c)
+		}
+	}
 	api := newReplay(b, services)
 	commits, stop := s.start(b, api, services)
 	defer stop()
@@ -88,7 +93,7 @@ func connectToAll(b *testing.B, services int) {
 	must(b, netlink.RouteAdd(route))
 	listener, err := net.Listen("tcp4", ":8080")
 	must(b, err)
-	defer listener.Close()
+	defer func() { must(b, listener.Close()) }()
 	for n := range services {
 		client, err := net.DialTimeout("tcp", netip.AddrPortFrom(Nth(testbed.Services.V4, 1+n), 80).String(), time.Minute)
 		must(b, err)

@@ -59,7 +59,8 @@ func (s *Survey) Close() error {
 }
 
 func (s *Survey) followEnds() {
-	for warnings := (rate.Sometimes{Interval: time.Minute}); ; {
+	warnings := rate.Sometimes{Interval: time.Minute}
+	for {
 		err := s.events.Stream(func(_ byte, entry []byte) {
 			if f, translated := decodeSample(entry); translated {
 				s.bytes.end(f)
