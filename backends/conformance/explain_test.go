@@ -40,7 +40,12 @@ func explainCommand(args ...string) *exec.Cmd {
 func TestExplainAsksTheRunningProxy(t *testing.T) {
 	inBothFamilies(t, func(w *fixture) {
 		w.departs("cannot explain")
-		faults := w.launchWithFaults(command(w.flags(w.NodeA, "--sync-period=1h")...))
+		var faults *faultInjector
+		if cmd := command(w.flags(w.NodeA, "--sync-period=1h")...); *backend == ipvs {
+			w.launch(w.NodeA, cmd)
+		} else {
+			faults = w.launchWithFaults(cmd)
+		}
 		web := w.service("web", exposed, externalLocal).onEndpoints(w.ready(w.a1), w.draining(w.b1))
 		w.says(explainCommand("shop/web"), 0,
 			"on node node-a with "+*backend,

@@ -62,11 +62,13 @@ func (w *fixture) removeEndpoint(at netip.AddrPort, server *testbed.Host) {
 	case iptables:
 		saved, err := w.NodeA.IPTables(*variant, w.family, "-save", "-t", "nat")
 		w.must(err)
+		script := "*nat\n"
 		for rule := range strings.Lines(saved) {
 			if strings.Contains(rule, fmt.Sprintf("-d %s/32 -p tcp -m tcp --dport %d ", at.Addr(), at.Port())) {
-				w.restore(w.family, "*nat\n-D"+strings.TrimPrefix(rule, "-A")+"COMMIT\n")
+				script += "-D" + strings.TrimPrefix(rule, "-A")
 			}
 		}
+		w.restore(w.family, script+"COMMIT\n") // in one transaction, which is one repair
 	case ipvs:
 		w.withIPVS(w.NodeA, func(h *mobyipvs.Handle) error {
 			return h.DelDestination(&mobyipvs.Service{Address: at.Addr().AsSlice(), Port: at.Port(), Protocol: syscall.IPPROTO_TCP, AddressFamily: syscall.AF_INET},

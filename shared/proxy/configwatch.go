@@ -4,15 +4,20 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 	"time"
 
+	"github.com/fsnotify/fsnotify"
 	"k8s.io/klog/v2"
 )
 
-// configPollPeriod is how often the file is looked at. Polling also sees the update of
-// a ConfigMap, which swaps a link further up the path.
-const configPollPeriod = time.Second
+const (
+	// configPollPeriod is how often the file is looked at after an event in its folder, or if there are no events.
+	configPollPeriod = time.Second
+	// configIdlePeriod is how often it is looked at anyway, since a link further up the path may be swapped.
+	configIdlePeriod = 10 * time.Second
+)
 
 // watchConfig delivers a value after SIGHUP, and after each edit of a file.
 func watchConfig(ctx context.Context, path string) <-chan struct{} {
@@ -21,18 +26,28 @@ func watchConfig(ctx context.Context, path string) <-chan struct{} {
 	info, err := os.Stat(path)
 	isFile := err == nil && info.Mode().IsRegular()          // a pipe cannot be read twice
 	file := polledFile{path: path, seen: info, unread: true} // it may have changed since it was parsed
-	var polls <-chan time.Time
-	if isFile {
-		polls = time.Tick(configPollPeriod)
-	}
 	go func() {
-		for {
+		var events <-chan struct{}
+		var polls <-chan time.Time
+		if isFile {
+			events, polls = fileEvents(ctx, path), time.After(configPollPeriod)
+		}
+		for isIdle := false; ; {
 			var due bool
 			select {
 			case <-ctx.Done():
 				return
+			case <-events:
+				if isIdle {
+					isIdle, polls = false, time.After(configPollPeriod)
+				}
 			case <-polls:
 				due = file.poll()
+				period := configPollPeriod
+				if isIdle = events != nil && !file.unread; isIdle {
+					period = configIdlePeriod
+				}
+				polls = time.After(period)
 			case <-hangups:
 				due = isFile
 				klog.InfoS("Received SIGHUP", "rereadsConfigFile", isFile)
@@ -43,6 +58,32 @@ func watchConfig(ctx context.Context, path string) <-chan struct{} {
 		}
 	}()
 	return edits
+}
+
+// fileEvents delivers a value when a file, or anything in its folder, changes. The update of a ConfigMap
+// swaps a link in that folder. It returns nil if the kernel will not tell.
+func fileEvents(ctx context.Context, path string) <-chan struct{} {
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		return nil
+	}
+	context.AfterFunc(ctx, func() { _ = watcher.Close() })                  // it has only read
+	if watcher.Add(filepath.Dir(path)) != nil || watcher.Add(path) != nil { // the file may be a mount of its own
+		return nil
+	}
+	events := make(chan struct{}, 1)
+	go func() {
+		for open := true; open; {
+			select {
+			case _, open = <-watcher.Events:
+			case _, open = <-watcher.Errors: // some events were lost
+			}
+			if len(events) == 0 {
+				events <- struct{}{}
+			}
+		}
+	}()
+	return events
 }
 
 type polledFile struct {

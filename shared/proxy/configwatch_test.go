@@ -1,10 +1,12 @@
 package proxy
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
+	"time"
 )
 
 func TestEditedFileIsReadOnceItHasSettled(t *testing.T) {
@@ -24,5 +26,22 @@ func TestEditedFileIsReadOnceItHasSettled(t *testing.T) {
 	}
 	if want := []bool{false, false, true, false, false, true, false}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestReplacedFileGivesAnEvent(t *testing.T) {
+	dir := t.TempDir()
+	path, next := filepath.Join(dir, "config.yaml"), filepath.Join(t.TempDir(), "next")
+	if err := errors.Join(os.WriteFile(path, nil, 0o600), os.WriteFile(next, nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	events := fileEvents(t.Context(), path)
+	if err := os.Rename(next, path); err != nil {
+		t.Fatal(err)
+	}
+	select {
+	case <-events:
+	case <-time.After(time.Minute):
+		t.Error("there was none")
 	}
 }

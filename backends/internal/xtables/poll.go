@@ -23,7 +23,7 @@ const (
 	countPauseFactor = 200
 	// countBurst is how much of those pauses is waived after a quiet time.
 	countBurst = 30 * time.Second
-	// auditBytes is how much of an unchanged table is read for each audit, on average.
+	// auditBytes is how much of a table is read for each audit, on average.
 	auditBytes = 2 << 20
 )
 
@@ -32,7 +32,7 @@ type polledTable struct {
 	outline   legacyOutline // at the last count, or after our own writes since
 	nextCount time.Time
 
-	audited       auditMark // at the last audit that was not skipped
+	counted       bool // since the last audit, because another program had changed it
 	skippedAudits int
 
 	missingHooks []Hook
@@ -55,18 +55,13 @@ func (t *Tools) legacyOutline(table string) (o legacyOutline) {
 	return o
 }
 
-type auditMark struct {
-	outline legacyOutline
-	edits   uint64
-}
-
-// skipsAudit spaces out the audits of a large table that shows no sign of a change. The kernel can only
-// copy it whole, which would otherwise be nearly all that an idle proxy does.
+// skipsAudit spaces out the audits of a large table that no other program is known to have changed. It can
+// only be listed whole, which would otherwise be nearly all that an idle proxy does.
 func (t *Tools) skipsAudit(table *Table) bool {
 	p := t.polled[table.Name()]
-	now := auditMark{t.legacyOutline(table.Name()), table.edits}
-	if p.skippedAudits++; now != p.audited || p.skippedAudits*auditBytes >= now.outline.size() {
-		p.audited, p.skippedAudits = now, 0
+	p.skippedAudits++
+	if p.counted || p.outline != t.legacyOutline(table.Name()) || p.skippedAudits*auditBytes >= p.outline.size() {
+		p.counted, p.skippedAudits = false, 0
 	}
 	return p.skippedAudits > 0
 }
@@ -99,7 +94,7 @@ func (t *Tools) poll(table *Table) (*polledTable, error) {
 	started := time.Now()
 	err := t.count(table, p)
 	if err == nil {
-		p.outline = now
+		p.outline, p.counted = now, true
 	}
 	p.nextCount = slices.MaxFunc([]time.Time{p.nextCount, started.Add(-countBurst)}, time.Time.Compare).Add(countPauseFactor * time.Since(started))
 	return p, err
