@@ -32,7 +32,7 @@ func (s setup) restart(n *node, all model.Changes) (_ *node, written int) {
 		subscription, err = new(nftmonitor.Monitor).Subscribe(&writes)
 		return err
 	}))
-	defer subscription.Close()
+	defer func() { must(n.t, subscription.Close()) }()
 	n = s.start(n.t, n.host, s.options()).sync(all)
 	subscription.Do(func() { written = writes.count })
 	return n, written

@@ -121,7 +121,7 @@ func TestOverflowOfNotificationsHidesNoDamage(t *testing.T) {
 	n := s.start(t, newHost(t), s.options()).sync(s.services(1, 30, 1, 2))
 	neighbour, err := n.dial()
 	must(t, err)
-	defer neighbour.close()
+	defer func() { must(t, neighbour.close()) }()
 	b := newBatch(s.family, "other")
 	b.addTable()
 	b.addChain(chain{name: "chain-1"})

@@ -66,11 +66,13 @@ func (f *fragile) look(at *bool) (differences []string, err error) {
 
 // Diff takes five seconds for an audit.
 func (f *fragile) Diff(ctx context.Context, scope backend.Scope) (differences []string, err error) {
-	if scope.Extent == backend.Hooks {
+	switch scope.Extent {
+	case backend.Hooks:
 		f.set(func() { f.checks++ })
 		return f.look(&f.lost)
-	} else if scope.Extent == backend.Touched {
+	case backend.Touched:
 		return f.look(&f.touched)
+	default:
 	}
 	err = scope.Lock(func(*plan.Plan) (err error) {
 		differences, err = f.look(&f.altered)
