@@ -17,7 +17,8 @@ func (r rules) setCounting(nat *xt.Table) xt.Rules {
 		return ""
 	}
 	counts.SetNATChains(nat, r.family)
-	nat.SetCommon(counts.NATPrefix, r.disallowedSource().GoTo(counts.NATChain(backend.Dropped))+
+	nat.SetCommon(counts.NATPrefix, r.notIn(screened, addrPort).GoTo(counts.NATChain(backend.Forwarded))+
+		r.disallowedSource().GoTo(counts.NATChain(backend.Dropped))+
 		r.byOrigin(func(who xt.Match, origin plan.Origin) xt.Rules {
 			return who.And(r.in(dropping.of(origin), addrPort)).GoTo(counts.NATChain(backend.Dropped)) +
 				who.And(r.in(rejecting.of(origin), addrPort)).GoTo(counts.NATChain(backend.Rejected)) +

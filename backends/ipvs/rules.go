@@ -67,8 +67,9 @@ func (r rules) setNAT(t *xt.Table) {
 	count := r.setCounting(t)
 	t.SetCommon(chains.Services, r.notIn(frontends, addrPort).Jump("RETURN")+count+
 		r.markCapturedConnection()+ // in case a CNI has accepted the packet ahead of the chain Capture
-		xt.FromNode.And(r.disallowedSource()).Jump(discard)+
-		xt.FromNode.And(r.in(dropping.of(plan.FromNode), addrPort)).Jump(discard)+
+		// The sets are tested first, since they are small and the test for the node looks up a route.
+		r.disallowedSource().And(xt.FromNode).Jump(discard)+
+		r.in(dropping.of(plan.FromNode), addrPort).And(xt.FromNode).Jump(discard)+
 		// The node connects to a bound address from that same address. The endpoint's node has it
 		// bound too, and would keep the reply, so masquerade.
 		r.in(boundAddrs, "src").Jump(chains.MarkMasq)+
@@ -107,7 +108,8 @@ func (r rules) setFilter(t *xt.Table) {
 	}))
 	// Source ranges come first, so that a disallowed client does not learn that there are no endpoints.
 	old, served := xt.When(" -m conntrack ! --ctstate NEW").Jump("RETURN"), r.in(frontends, addrPort)
-	t.SetCommon(chains.Firewall, old+r.disallowedSource().Jump("DROP")+served.GoTo(chains.Unserved))
+	t.SetCommon(chains.Firewall, old+r.notIn(screened, addrPort).Jump("RETURN")+
+		r.disallowedSource().Jump("DROP")+xt.Always.GoTo(chains.Unserved))
 
 	invalidInput, invalidOutput := r.dropInvalid()
 	health := xt.Carries(model.TCP).And(r.in(healthPorts, "dst"))
@@ -116,7 +118,7 @@ func (r rules) setFilter(t *xt.Table) {
 	// This chain outlasts the others in a change of mode, so it jumps to none.
 	t.SetCommon(chains.IPVSInput, invalidInput+old+served.Jump("RETURN")+health.Jump("RETURN")+
 		r.notIn(boundAddrs, "dst").Jump("RETURN")+chains.RejectRules(r.family))
-	t.SetCommon(chains.IPVSOutput, invalidOutput+old+xt.To(xt.Alone(r.discardAddr())).And(xt.Translated).Jump("DROP")+served.GoTo(chains.Unserved))
+	t.SetCommon(chains.IPVSOutput, invalidOutput+old+xt.To(xt.Alone(r.discardAddr())).And(xt.Translated).Jump("DROP")+r.in(screened, addrPort).GoTo(chains.Unserved))
 	t.SetCommon(chains.Forward, r.mark.AcceptForwarded())
 }
 

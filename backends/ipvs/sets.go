@@ -35,6 +35,7 @@ const (
 const (
 	frontends          = masquerading + origins + iota
 	masqueradingRemote // the frontends that masquerade only the pods of other nodes
+	screened           // the frontends that are restricted, or drop or reject some origin, so that one lookup clears the others
 	hairpins
 	resetTargets // the endpoints to which invalid resets are dropped
 	healthPorts
@@ -107,6 +108,8 @@ func (s set) definition(family model.Family) definition {
 		return own("FRONTENDS", frontendType)
 	case s == masqueradingRemote:
 		return own("MASQ-REMOTE-POD", frontendType)
+	case s == screened:
+		return own("SCREENED", frontendType)
 	case s == hairpins:
 		return own("HAIRPINS", pairType)
 	case s == resetTargets:

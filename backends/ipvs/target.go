@@ -56,6 +56,9 @@ func (t target) elements(at key) []element {
 	if t.Restricted {
 		all = append(all, restricted.frontend(at))
 	}
+	if t.Restricted || slices.ContainsFunc(t.Routes[:], func(r plan.Route) bool { return r.Verdict == plan.Drop || r.Verdict == plan.Reject }) {
+		all = append(all, screened.frontend(at))
+	}
 	for _, source := range t.Sources {
 		all = append(all, element{allowed, at, source})
 	}
