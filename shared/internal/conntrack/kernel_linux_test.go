@@ -18,7 +18,7 @@ import (
 func TestMain(m *testing.M) { os.Exit(testbed.Main("conntrack", false, m.Run)) }
 
 // addFlows writes UDP entries, one for each of some ports of a client.
-func addFlows(t *testing.T, count int, origDst, replySrc netip.AddrPort) {
+func addFlows(t testing.TB, count int, origDst, replySrc netip.AddrPort) {
 	const msgNew, attrTimeout = unix.NFNL_SUBSYS_CTNETLINK << 8, 7
 	conn, err := nfnetlink.Dial()
 	if err != nil {
@@ -91,5 +91,27 @@ func TestKernelLeavesOutTheFlowsOfOtherAddresses(t *testing.T) {
 		if err != nil || seen != want {
 			t.Errorf("%v: saw %d flows, want %d: %v", narrowed, seen, want, err)
 		}
+	}
+}
+
+// BenchmarkSweep searches 200,000 flows to one port for those of a lost endpoint, and finds none.
+func BenchmarkSweep(b *testing.B) {
+	for n := range byte(4) {
+		to := netip.AddrPortFrom(netip.AddrFrom4([4]byte{172, 16, 0, n}), 55)
+		addFlows(b, 50_000, to, to)
+	}
+	for name, narrowed := range map[string]addresses{"port": {}, "addresses": {clusterIP.Addr(), pod1.Addr()}} {
+		b.Run(name, func(b *testing.B) {
+			var before, after unix.Timespec
+			_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &before) // every kernel has that clock
+			for b.Loop() {
+				s := search{protocol: model.UDP, port: 55, addresses: narrowed}
+				if _, err := (kernelTable{model.IPv4}).sweep(b.Context(), s, func(flow) bool { return false }); err != nil {
+					b.Fatal(err)
+				}
+			}
+			_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &after)
+			b.ReportMetric(float64(after.Nano()-before.Nano())/1e6/float64(b.N), "cpu-ms/op")
+		})
 	}
 }
