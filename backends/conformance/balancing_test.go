@@ -178,7 +178,7 @@ func (c crowd) endpoints(n int, to netip.AddrPort) []netip.Addr {
 	c.w.involve(c.w.Outside, to.Addr())
 	reached := make([]netip.Addr, n)
 	c.w.must(c.w.Outside.Do(func() error {
-		c.rangeSink.sent++
+		c.sent++
 		for i, from := range c.clients[:n] {
 			if from.Port() == 0 {
 				from = netip.AddrPortFrom(from.Addr(), uint16(10_000+c.sent))
@@ -380,7 +380,7 @@ func TestAlgorithmsKeepToPoliciesAndAffinity(t *testing.T) {
 		w.start()
 		w.explainState.uneven = true
 		web, sticky := w.service("web", exposed, externalLocal).on(w.a1, w.a2, w.b1), w.service("sticky", affinity(600)).on(w.a1, w.a2, w.b1)
-		first := w.affinityOf(w.a3, sticky.clusterIP(), model.TCP)
+		first := w.affinityOf(w.a3, sticky.clusterIP(), model.UDP)
 		algorithms := []string{"round-robin", "connection-hash", "least-connections"}
 		if *backend == iptables {
 			algorithms = algorithms[:1]
@@ -390,7 +390,7 @@ func TestAlgorithmsKeepToPoliciesAndAffinity(t *testing.T) {
 			if got := w.servers(w.Outside, 40, web.vip()); got["b1"] > 0 || (len(got) != 2 && algorithm != "least-connections") {
 				w.Errorf("with %s and a Local policy, outsiders reach %v", algorithm, got)
 			}
-			if now := w.affinityOf(w.a3, sticky.change(balancedBy(algorithm)).clusterIP(), model.TCP); now != first {
+			if now := w.affinityOf(w.a3, sticky.change(balancedBy(algorithm)).clusterIP(), model.UDP); now != first {
 				w.Errorf("with %s, a client with affinity goes from %s to %s", algorithm, first, now)
 			}
 		}
