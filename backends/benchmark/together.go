@@ -87,9 +87,9 @@ func commitOften(all []*trial, period time.Duration) (err error) {
 
 // measureConnectsInTurn is for emulation, whose speed drifts by more than the proxies differ.
 func measureConnectsInTurn(all []*trial) error {
-	const rounds = 25
-	took := map[*trial][]time.Duration{}
-	for turn := range rounds * len(all) {
+	const fewestRounds = 3
+	took, until := map[*trial][]time.Duration{}, time.Now().Add(20*all[0].beat)
+	for turn := 0; turn < fewestRounds*len(all) || time.Now().Before(until); turn++ {
 		t := all[turn%len(all)]
 		if err := t.client.Do(func() error {
 			connecting, _, err := t.timeBatch()
