@@ -62,6 +62,22 @@ func (l *layout) countingByOrigin(id setID) []statement {
 	return l.jumpIf(l.add(id.definition().name+"/count", rules...))
 }
 
+// discardRestoredCounts empties the counters of a table that another program has put in the place of ours.
+// They come from a saved ruleset, and have been reported before.
+func (t *table) discardRestoredCounts(objects inventory) error {
+	handle, err := t.conn.tableHandle(t.family)
+	if err != nil || handle == t.handle {
+		return err
+	}
+	b := t.batch()
+	for r := range backend.Results {
+		if name := countsOf(r).definition().name; slices.ContainsFunc(objects, func(o object) bool { return !o.isChain && o.name == name }) {
+			b.flushSet(name)
+		}
+	}
+	return t.conn.commit(b)
+}
+
 // counters implements backend.Counting. It reads on a socket of its own, beside the table's writes.
 type counters struct {
 	table  *table

@@ -33,6 +33,8 @@ func (t *table) rebuild(p *plan.Plan) error {
 		if t.handle, err = t.conn.tableHandle(t.family); err == nil && t.handle != 0 && t.adopt(p, old) == nil {
 			return nil
 		}
+	} else if err := t.discardRestoredCounts(old); err != nil {
+		klog.ErrorS(err, "Some connections may be counted twice", "family", t.family)
 	}
 	// switchOver fails if an existing object has the name of a base chain or an affinity set but another
 	// definition. The table is then recreated.

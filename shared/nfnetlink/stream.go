@@ -3,7 +3,9 @@
 package nfnetlink
 
 import (
+	"cmp"
 	"errors"
+	"time"
 
 	"github.com/mdlayher/netlink"
 
@@ -13,7 +15,8 @@ import (
 // Dump sends a request for a dump, and calls visit with the attributes of each reply. They are valid
 // only during the call. A commit during the dump is no error.
 func (c Conn) Dump(request netlink.Message, visit func(body []byte)) error {
-	if _, err := c.Send(request); err != nil {
+	_, err := c.Send(request)
+	if err := cmp.Or(err, c.SetReadDeadline(time.Time{})); err != nil { // an earlier question has left its own
 		return err
 	}
 	return c.Stream(func(_ byte, body []byte) { visit(body) })
