@@ -87,7 +87,7 @@ func (t *table) planRepair(p *plan.Plan, touched *touches) (*repair, error) {
 		r.needsRebuild = true
 		return r, err
 	}
-	if err := t.planObjects(r, touched.deletedSets); r.needsRebuild || err != nil {
+	if err := t.planObjects(r, touched); r.needsRebuild || err != nil {
 		return r, err
 	}
 	if err := t.planChains(r, touched); err != nil {
@@ -105,13 +105,14 @@ func (c *contents) setsByName() map[string]setID {
 	return ids
 }
 
-// planObjects finds the chains and sets that are not ours, and our sets that have gone.
-func (t *table) planObjects(r *repair, deletedSets sets.Set[string]) error {
+// planObjects finds the chains and sets that are not ours, and our sets that have gone. It counts
+// our missing chains as touched, since the notification of a renaming has only the new name.
+func (t *table) planObjects(r *repair, touched *touches) error {
 	objects, err := t.conn.inventory(t.family)
 	if err != nil {
 		return err
 	}
-	ours, present := t.programmed.setsByName(), sets.New[string]()
+	ours, present, missingChains := t.programmed.setsByName(), sets.New[string](), sets.KeySet(t.chainHashes)
 	for _, o := range objects {
 		_, isOurChain := t.chainHashes[o.name]
 		_, isOurSet := ours[o.name]
@@ -126,9 +127,13 @@ func (t *table) planObjects(r *repair, deletedSets sets.Set[string]) error {
 		case !o.isChain:
 			present.Insert(o.name)
 		}
+		if o.isChain {
+			missingChains.Delete(o.name)
+		}
 	}
+	touched.chains = touched.chains.Union(missingChains)
 	for _, name := range slices.Sorted(maps.Keys(ours)) {
-		if !present.Has(name) || deletedSets.Has(name) {
+		if !present.Has(name) || touched.deletedSets.Has(name) {
 			r.note("the set " + name + " has been deleted")
 			r.needsRebuild = true
 		}

@@ -34,6 +34,8 @@ func TestRepairWritesOnlyWhatDiffers(t *testing.T) {
 			"add chain ip-cluster-pick, flush chain ip-cluster-pick, add a rule to ip-cluster-pick"},
 		{"flush chain" + ourTable + "nat-output; delete chain" + ourTable + "nat-output", "the chain nat-output has been emptied or deleted",
 			"add chain nat-output, flush chain nat-output, add a rule to nat-output"},
+		{"rename chain" + ourTable + "nat-output x", "the chain nat-output has been emptied or deleted",
+			"add chain nat-output, flush chain nat-output, add a rule to nat-output, flush chain x, delete chain x"},
 		{"add chain" + ourTable + "theirs { type filter hook forward priority -5; policy drop; }", `added the chain "theirs"`,
 			"flush chain theirs, delete chain theirs"},
 		{"add set" + ourTable + "theirs { type ipv4_addr; }; insert rule" + ourTable + "filter-input ip saddr @theirs drop", `added the set "theirs"`,
