@@ -114,6 +114,19 @@ func TestWeightsUnderEveryAlgorithm(t *testing.T) {
 	})
 }
 
+func TestWeightsShareOutClientsWithAffinity(t *testing.T) {
+	onlyModern(t)
+	skipUnderEmulation(t)
+	inBothFamilies(t, func(w *fixture) {
+		w.start()
+		web := w.service("web", affinity(600))
+		web.with(web.weighing(w.a1, "3"), web.weighing(w.a2, "97"))
+		if got := w.clientSet().affinities(web.clusterIP()); got.count(w.a2) < 36 {
+			w.Errorf("with the weights 3 and 97, only %d of %d clients get the second", got.count(w.a2), len(got))
+		}
+	})
+}
+
 func TestWeightZeroKeepsOpenConnections(t *testing.T) {
 	onlyModern(t)
 	inBothFamilies(t, func(w *fixture) {

@@ -47,8 +47,10 @@ func (l *endpointLists) sendToEndpoint(m xt.Match, v plan.Verdict) xt.Rules {
 	}
 	switch {
 	case l.chains[v] != "":
+	case takesTurns && l.hasAffinity(): // one chain might not have room for both
+		l.chains[v] = l.chain(l.nat, l.listName(v, ""), l.affinityRules(endpoints)+xt.Always.GoTo(l.turns(v, "turns", l.port.Turns(endpoints))))
 	case takesTurns:
-		l.chains[v] = l.turns(v, "", l.affinityRules(endpoints), l.port.Turns(endpoints))
+		l.chains[v] = l.turns(v, "", l.port.Turns(endpoints))
 	default:
 		l.chains[v] = l.list(v, "", l.affinityRules(endpoints), endpoints)
 	}

@@ -14,7 +14,8 @@ import (
 //
 // A long list is dealt to groups in the same way. They must be of one size, so what is left over gets
 // rules of its own ahead of them.
-func (l *endpointLists) turns(v plan.Verdict, path string, rules xt.Rules, turns []plan.Endpoint) string {
+func (l *endpointLists) turns(v plan.Verdict, path string, turns []plan.Endpoint) string {
+	var rules xt.Rules
 	const groups = 1 << groupBits
 	alone := len(turns)
 	if alone > longList {
@@ -29,7 +30,7 @@ func (l *endpointLists) turns(v plan.Verdict, path string, rules xt.Rules, turns
 	}
 	for i, group := range dealt {
 		if len(group) > 0 {
-			rules += xt.When(everyNth(groups - i)).GoTo(l.turns(v, groupPath(path, i), "", group))
+			rules += xt.When(everyNth(groups - i)).GoTo(l.turns(v, groupPath(path, i), group))
 		}
 	}
 	return l.chain(l.nat, l.listName(v, path), rules)

@@ -54,7 +54,7 @@ func (e *edit) setFrontendChain(k listKey, old, now plan.Target) {
 	if len(was) == 0 {
 		order = wanted
 	} else if slices.Equal(was, order) && old.Port.Affinity == now.Port.Affinity && old.Port.ClusterIP == now.Port.ClusterIP &&
-		slices.Equal(old.Port.Repeated(order), now.Port.Repeated(order)) {
+		!slices.ContainsFunc(order, func(e plan.Endpoint) bool { return old.Port.Weight(e.AddrPort) != now.Port.Weight(e.AddrPort) }) {
 		return
 	}
 	e.endpointsByAge[k] = order
@@ -71,14 +71,13 @@ func filterByMembership(some []plan.Endpoint, list plan.Endpoints, want bool) []
 func (rb ruleBuilder) frontendChainRules(target plan.Target, endpoints []plan.Endpoint) []statement {
 	entries := setID{kind: fallbackAffinitySet}
 	var byEntry, atRandom []statement
-	slots := target.Port.Repeated(endpoints)
-	for i, endpoint := range slots {
+	left := target.Port.TotalWeight(endpoints)
+	for _, endpoint := range endpoints {
 		key := []field{sourceAddr, constant(endpointNumber(plan.KeyOf(target.Port.ID()), endpoint.AddrPort))}
 		use := rule(rb.updateElement(entries, target.Port.Affinity, key...), rb.protocolIs(target.Protocol), rb.loadEndpoint(endpoint.AddrPort), rb.dnat())
-		if i == 0 || endpoint != slots[i-1] {
-			byEntry = append(byEntry, rule(rb.in(entries, key...), use))
-		}
-		atRandom = append(atRandom, rule(rb.oneIn(len(slots)-i), use))
+		weight := target.Port.Weight(endpoint.AddrPort)
+		byEntry = append(byEntry, rule(rb.in(entries, key...), use))
+		atRandom, left = append(atRandom, rule(rb.chance(weight, left), use)), left-weight
 	}
 	return append(byEntry, atRandom...)
 }

@@ -87,9 +87,13 @@ func (rb ruleBuilder) tcpFlags(mask, set byte) statement {
 		&expr.Bitwise{SourceRegister: firstRegister, DestRegister: firstRegister, Len: 1, Mask: []byte{mask}, Xor: []byte{0}}), rb.compare(expr.CmpOpEq, []byte{set}))
 }
 
-// oneIn is true for one packet in n.
-func (rb ruleBuilder) oneIn(n int) statement {
-	return rule(rb.load(slot(n)), rb.compare(expr.CmpOpEq, nativeUint32(0)))
+// chance is true for part in whole packets. The kernel orders only numbers in network byte order.
+func (rb ruleBuilder) chance(part, whole int) statement {
+	if whole%part == 0 { // which includes certainty, for which nft could not load a comparison
+		return rule(rb.load(slot(whole/part)), rb.compare(expr.CmpOpEq, nativeUint32(0)))
+	}
+	swap := &expr.Byteorder{SourceRegister: firstRegister, DestRegister: firstRegister, Op: expr.ByteorderHton, Len: 4, Size: 4}
+	return rule(rb.load(slot(whole)), rb.encode(swap), rb.compare(expr.CmpOpLt, binary.BigEndian.AppendUint32(nil, uint32(part))))
 }
 
 // everyNth is true for the first packet that it sees, and for each nth after that.

@@ -17,7 +17,6 @@ import (
 // Of N turns, the first rule takes one packet in N, the second one in N-1 of the rest, and so on. Longer
 // lists look their turn up in a map. Short ones do not, since the kernel walks a whole map for each
 // rule that starts to use it.
-const mostTurnRules = 64
 
 func (l *layout) turnRules(list list) []statement {
 	if chains := list.set(turnChainsMap); l.has(chains) {
@@ -59,7 +58,7 @@ func (rb ruleBuilder) appendTurnElements(all []element, t plan.Target, v plan.Ve
 	if len(routedEndpoints(t, v)) > 1 {
 		all = append(all, element{set: k.list().set(turnChainsMap), key: frontendTuple(t.Key), jump: rb.turnChainName(t.Port, v)})
 	}
-	if turns := ownedTurns(t, v); len(turns) > mostTurnRules {
+	if turns := ownedTurns(t, v); len(turns) > plan.ShortTurns {
 		first, second := turnsKey(k)
 		for i, endpoint := range turns {
 			all = append(all, element{set: setID{kind: turnsMap}, key: tuple{}.number(first).number(second).number(uint32(i)), value: endpointTuple(endpoint.AddrPort)})
@@ -69,7 +68,7 @@ func (rb ruleBuilder) appendTurnElements(all []element, t plan.Target, v plan.Ve
 }
 
 func (rb ruleBuilder) turnChainRules(k listKey, turns []plan.Endpoint) (rules []statement) {
-	if len(turns) > mostTurnRules {
+	if len(turns) > plan.ShortTurns {
 		first, second := turnsKey(k)
 		return []statement{rule(rb.protocolIs(k.Protocol), rb.lookUp(setID{kind: turnsMap}, constant(first), constant(second), turn(len(turns))), rb.dnat())}
 	}

@@ -107,8 +107,10 @@ func (b serviceBuilder) algorithm(port *Port) model.Algorithm {
 		b.reportOnce(fmt.Sprintf("served by the node's default scheduler: this kernel lacks the one for %s; load the modules ip_vs_wrr, ip_vs_wlc and ip_vs_mh", wanted))
 	case !caps.Algorithms.Has(wanted):
 		b.reportOnce(fmt.Sprintf("served at random: this node cannot balance by %s; choose another algorithm, or run kube-proxy-nftables with the module nft_hash", wanted))
+	case caps.Schedulers && !wanted.TakesTurns() && frontendCount(b.in.Service) > maxHashingServers:
+		b.reportOnce(fmt.Sprintf("served by the node's default scheduler: with %s the limit is %d pairs of address and port; split it into several Services", wanted, maxHashingServers))
 	case port.Affinity > 0 && caps.RandomAffinity:
-		b.reportOnce(fmt.Sprintf("served at random: in a user namespace this kernel cannot join %s with session affinity; give up one of them", wanted))
+		b.reportOnce(fmt.Sprintf("served at random: this kernel cannot join %s with session affinity; give up one of them", wanted))
 	default:
 		return wanted
 	}
@@ -131,21 +133,34 @@ func (b serviceBuilder) weigh(port *Port, candidates []candidate) {
 	}
 }
 
-// limitBalancing gives up the weights, and then the hash, of a port that would fill too many slots with them.
+// These bound what one Service can cost by asking for an algorithm.
+const (
+	maxHashingServers = 1000 // for each of which IPVS keeps a table of 32 KiB
+	// A Service of more than maxPortsWithLongTurns ports can have only ShortTurns turns on each.
+	maxPortsWithLongTurns = 100
+	// ShortTurns is the longest list of turns that nftables keeps in rules. It checks each turn of a
+	// longer list once for every other such list.
+	ShortTurns = 64
+)
+
+// limitBalancing gives up the weights, and then the algorithm, of a port that would fill too many slots with them.
 func (b serviceBuilder) limitBalancing(port *Port) {
-	if b.options.Capabilities.Schedulers || (!port.IsWeighted() && !port.Algorithm.Hashes()) {
+	if b.options.Capabilities.Schedulers || (!port.IsWeighted() && port.Algorithm == model.Auto) {
 		return
 	}
 	limit, slots := maxPairs/frontendCount(b.in.Service), func(list Endpoints) int { return port.TotalWeight(list) * slotsPerWeight }
 	if !port.Algorithm.Hashes() {
 		limit, slots = min(limit, maxEndpoints), func(list Endpoints) int { return port.TotalWeight(list) / port.commonWeight(list) }
 	}
+	if port.Algorithm.TakesTurns() && len(b.in.Service.Ports) > maxPortsWithLongTurns {
+		limit = min(limit, ShortTurns)
+	}
 	const format = "served %s: a port would need %d slots and the limit is %d; %s"
 	if n := max(slots(port.Cluster), slots(port.Local)); n > limit && port.IsWeighted() {
 		b.reportOnce(fmt.Sprintf(format, "with equal shares", n, limit, "use smaller weights"))
 		port.weights = nil
 	}
-	if n := max(slots(port.Cluster), slots(port.Local)); n > limit && port.Algorithm.Hashes() {
+	if n := max(slots(port.Cluster), slots(port.Local)); n > limit && port.Algorithm != model.Auto {
 		b.reportOnce(fmt.Sprintf(format, "at random", n, limit, "split it into several Services"))
 		port.Algorithm = model.Auto
 	}

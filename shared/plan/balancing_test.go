@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/kubeproxy/kube-proxy/shared/model"
@@ -181,6 +182,40 @@ func TestWeightsPastTheLimitAreGivenUp(t *testing.T) {
 	for _, algorithm := range []model.Algorithm{model.Random, model.RoundRobin, model.SourceHash} {
 		if port := balanced(algorithm, heavy, nil); port.IsWeighted() || (port.Algorithm != algorithm) != (algorithm == model.Random) {
 			t.Errorf("%s has become %s, with a total weight of %d", algorithm, port.Algorithm, port.TotalWeight(port.Cluster))
+		}
+	}
+}
+
+func TestAServiceOfVeryManyPortsCannotMultiplyItsCost(t *testing.T) {
+	for _, c := range []struct {
+		algorithm  model.Algorithm
+		schedulers bool
+		ports      int
+		problem    string
+	}{
+		{model.RoundRobin, false, 100, ""},
+		{model.RoundRobin, false, 101, "served with equal shares: a port would need 99 slots and the limit is 64"},
+		{model.SourceHash, true, 500, ""},
+		{model.SourceHash, true, 501, "with source-hash the limit is 1000"},
+		{model.Random, true, 501, "with random the limit is 1000"},
+		{model.RoundRobin, true, 501, ""},
+	} {
+		o, name := defaults(), model.Name{Namespace: "shop", Name: "wide"}
+		o.Capabilities = plan.Capabilities{Algorithms: model.AlgorithmsOf(c.algorithm), Schedulers: c.schedulers}
+		state := model.ServiceState{Name: name, Service: &model.Service{Name: name, Algorithm: c.algorithm, ClusterIPs: []netip.Addr{balancedID.ClusterIP.Addr()}}}
+		var ports []model.SlicePort
+		for i := range c.ports {
+			state.Service.Ports = append(state.Service.Ports, model.ServicePort{Name: fmt.Sprint(i), Protocol: model.TCP, Port: uint16(1 + i)})
+			ports = append(ports, model.SlicePort{Name: fmt.Sprint(i), Protocol: model.TCP, Port: 8080})
+		}
+		for e, weight := range weighted(50, 49) {
+			state.Slices = append(state.Slices, &model.Slice{
+				Family: model.IPv4, Weight: &model.Weight{Value: weight}, Ports: ports, Endpoints: []model.Endpoint{{Addr: e.Addr(), Ready: true}},
+			})
+		}
+		got := strings.Join(fresh(model.IPv4, o, model.Changes{Services: []model.ServiceState{state}}).Services[name].Problems, "\n")
+		if !strings.Contains(got, c.problem) || (got == "") != (c.problem == "") || strings.Contains(got, "\n") {
+			t.Errorf("%+v: got %q", c, got)
 		}
 	}
 }

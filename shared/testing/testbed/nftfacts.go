@@ -13,7 +13,7 @@ var (
 	elementsText = regexp.MustCompile(`(?s)elements = \{ (.*) \}`)
 	// What a table's history may change: sizes, the names of a generation, and
 	// the odds of the rules in an own chain, which follow their order.
-	historyText = regexp.MustCompile(`size \d+.*|_\d+\b|numgen random mod \d+ (== )?0 `)
+	historyText = regexp.MustCompile(`size \d+.*|_\d+\b|numgen random mod \d+ ((== )?0|< \d+) `)
 	slotText    = regexp.MustCompile(`^(.* \. \w+) : (.*)$`)
 )
 
