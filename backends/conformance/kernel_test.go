@@ -152,7 +152,12 @@ func (w *fixture) rules(node *testbed.Node) (text string) {
 	w.Helper()
 	for line := range strings.Lines(w.nft(node.Host, "list tables")) {
 		if table := strings.TrimSpace(line); strings.HasPrefix(table, "table ") && !iptablesTable.MatchString(table) {
-			text += w.nft(node.Host, "list "+table)
+			out, err := node.Run(exec.Command("nft", "list "+table))
+			if err == nil {
+				text += out
+			} else if strings.Contains(w.nft(node.Host, "list tables"), table+"\n") { // or a clean-up has just deleted it
+				w.Fatal(err)
+			}
 		}
 	}
 	for _, variant := range []string{"nft", "legacy"} {

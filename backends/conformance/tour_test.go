@@ -213,6 +213,9 @@ func (w *fixture) withoutReports(rules string) string {
 
 // wrongMarker returns a marker that is missing, or one that should be absent.
 func (s stop) wrongMarker(rules string) string {
+	if s.mode == ipvs { // which counts connections in the same chains as iptables mode
+		rules = without("KUBE-EXT-COUNT", rules)
+	}
 	for mode, all := range modeMarkers {
 		for _, sign := range all {
 			if strings.Contains(rules, sign) != (mode == s.mode) {
