@@ -44,7 +44,9 @@ func (w *fixture) holdsWhatAFreshStartWrites(flags ...string) {
 	looks := 0
 	w.eventually(func() error { // IPVS first lets its connections drain
 		time.Sleep(min(time.Duration(looks)*silence()/4, 2*time.Second)) // a look costs much
-		looks++
+		if looks++; looks > 1 && *backend == nftables { // a proxy is ready before it has listed the ServiceCIDRs
+			want = w.facts(twin)
+		}
 		if got := w.facts(w.NodeA); !slices.Equal(got, want) {
 			return fmt.Errorf("beside a fresh start, the kernel has too much:\n%s\nand lacks:\n%s", surplus(got, want), surplus(want, got))
 		}
