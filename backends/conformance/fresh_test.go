@@ -44,7 +44,7 @@ func (w *fixture) holdsWhatAFreshStartWrites(flags ...string) {
 	looks := 0
 	w.eventually(func() error { // IPVS first lets its connections drain
 		time.Sleep(min(time.Duration(looks)*silence()/4, 2*time.Second)) // a look costs much
-		if looks++; looks > 1 && *backend == nftables { // a proxy is ready before it has listed the ServiceCIDRs
+		if looks++; looks > 1 && *backend == nftables {                  // a proxy is ready before it has listed the ServiceCIDRs
 			want = w.facts(twin)
 		}
 		if got := w.facts(w.NodeA); !slices.Equal(got, want) {
