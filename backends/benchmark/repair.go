@@ -113,7 +113,7 @@ func (t *trial) flushNAT() error {
 	return err
 }
 
-// deleteRule deletes the first nat rule that tests for the probed address and port.
+// deleteRule deletes the first nat rule that leads on from the probed address and port.
 func (t *trial) deleteRule() error {
 	saved, err := t.iptables("save", "", "--table=nat")
 	if err != nil {
@@ -121,7 +121,7 @@ func (t *trial) deleteRule() error {
 	}
 	addr, port := fmt.Sprint(" -d ", clusterIP(0), "/32 "), fmt.Sprint(" --dport ", probePort(0), " ")
 	for line := range strings.Lines(saved) {
-		if rule, found := strings.CutPrefix(line, "-A"); found && strings.Contains(rule, addr) && strings.Contains(rule, port) && !strings.Contains(rule, "MASQ") {
+		if rule, found := strings.CutPrefix(line, "-A"); found && strings.Contains(rule, addr) && strings.Contains(rule, port) && !strings.Contains(rule, "MASQ") && !strings.Contains(rule, "COUNT") {
 			_, err := t.iptables("restore", "*nat\n-D"+rule+"COMMIT\n", "--noflush")
 			return err
 		}
