@@ -41,8 +41,11 @@ func Ask(ctx context.Context, metrics netip.AddrPort, q Question) (Answer, error
 
 func ask(ctx context.Context, transport http.RoundTripper, metrics netip.AddrPort, q Question) (a Answer, err error) {
 	values := url.Values{"subject": {q.subject()}, "interface": {q.Interface}}
-	if q.From.IsValid() {
+	switch {
+	case q.FromPort != 0:
 		values.Set("from", netip.AddrPortFrom(q.From, q.FromPort).String())
+	case q.From.IsValid():
+		values.Set("from", q.From.String())
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+metrics.String()+Path+"?"+values.Encode(), nil)
 	if err != nil {
