@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"iter"
 	"math/bits"
+	"reflect"
 	"slices"
 )
 
@@ -26,6 +27,27 @@ func (list Endpoints) Without(other Endpoints) iter.Seq[Endpoint] {
 			}
 		}
 	}
+}
+
+// equals compares the long lists first, since reflection takes a hundred times as long over each endpoint.
+func (s *Service) equals(old *Service) bool {
+	haveSameLists := func(a, b Port) bool {
+		return slices.Equal(a.Cluster, b.Cluster) && slices.Equal(a.Live, b.Live) && slices.Equal(a.Omitted, b.Omitted)
+	}
+	return old != nil && slices.EqualFunc(s.Ports, old.Ports, haveSameLists) && reflect.DeepEqual(s, old)
+}
+
+// splitByKept compares two versions of a list of slices. It expects those that stay to keep their order
+// and new ones to come last. Otherwise some that stay count as both gone and added.
+func splitByKept[T comparable](old, now []T) (gone, added []T) {
+	for len(now) > 0 {
+		i := slices.Index(old, now[0])
+		if i < 0 {
+			break
+		}
+		gone, old, now = append(gone, old[:i]...), old[i+1:], now[1:]
+	}
+	return append(gone, old...), now
 }
 
 // sortCandidates copies from into the memory of into, in order and each endpoint once. It sorts numbers that

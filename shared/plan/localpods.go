@@ -16,18 +16,22 @@ func (p *Planner) recordMisplacedEndpoints(node model.Node, changes []model.Serv
 	if len(p.options.Pods.Sources) == 0 || p.options.PodsByNode {
 		return
 	}
-	check := func(state model.ServiceState) {
-		if delete(p.misplaced, state.Name); state.Service != nil && p.contradicts(node.PodCIDRs, state.Slices) {
+	check := func(state model.ServiceState, suspects []*model.Slice) {
+		if delete(p.misplaced, state.Name); state.Service != nil && p.contradicts(node.PodCIDRs, suspects) {
 			p.misplaced.Insert(state.Name)
 		}
 	}
 	if !slices.Equal(p.node.Node.PodCIDRs, node.PodCIDRs) {
 		for _, state := range p.inputs {
-			check(state)
+			check(state, state.Slices)
 		}
 	}
 	for _, state := range changes {
-		check(state)
+		suspects := state.Slices
+		if !p.misplaced.Has(state.Name) {
+			_, suspects = splitByKept(p.inputs[state.Name].Slices, state.Slices)
+		}
+		check(state, suspects)
 	}
 }
 

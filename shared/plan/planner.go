@@ -188,7 +188,7 @@ func (p *Planner) replan(name model.Name) (c ServiceChange, differs bool) {
 		return c, c.Old != nil
 	}
 	c.New = p.planService(state)
-	if reflect.DeepEqual(c.Old, c.New) {
+	if c.New.equals(c.Old) {
 		return c, false
 	}
 	p.plan.Services[name] = c.New
