@@ -110,15 +110,28 @@ func (w *work) canWait() bool {
 func (w *work) searches() (all []search) {
 	for _, protocol := range []model.Protocol{model.UDP, model.TCP, model.SCTP} {
 		some := slices.DeleteFunc(w.pending.list(), func(s search) bool { return s.protocol != protocol || s.unanswered })
-		if whole := (search{protocol: protocol}); w.pending.has(whole) || len(some) > maxPortSearches {
-			some = []search{whole}
-		}
-		all = append(all, some...)
+		all = append(all, merged(some)...)
 	}
 	if w.pending.has(unansweredTCP) {
 		all = append(all, unansweredTCP)
 	}
 	return all
+}
+
+// merged returns one search in place of several of a protocol, if they are many, or if the kernel can
+// still narrow it to one address, as for the ports of one Service.
+func merged(some []search) []search {
+	if len(some) < 2 {
+		return some
+	}
+	one := search{protocol: some[0].protocol, addresses: some[0].addresses}
+	for _, s := range some {
+		one.addresses = one.union(s.addresses)
+	}
+	if one.frontend.Is4() || one.endpoint.Is4() || len(some) > maxPortSearches || slices.ContainsFunc(some, func(s search) bool { return s.port == anyPort }) {
+		return []search{one}
+	}
+	return some
 }
 
 func (w *work) frontendAdded(key plan.Key, port *plan.Port) {
