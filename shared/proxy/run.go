@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	"k8s.io/klog/v2"
 
@@ -28,10 +29,12 @@ func (p Proxy) run(ctx context.Context, in *instance) error {
 	defer stop()
 	klog.InfoS("Starting", "mode", p.Driver.Mode(), "version", p.Version, "node", p.Config.NodeName, "detectLocal", p.Config.DetectLocal)
 
-	// The lists arrive while the kernel is probed, which is mostly waiting.
+	// The objects are read while the kernel is probed, which is mostly waiting.
 	store := source.NewStore()
-	events, sourceErr := p.startSource(ctx, store)
+	startSource := sync.OnceValues(func() (*kube.Recorder, error) { return p.startSource(ctx, store) })
+	go startSource() //nolint:errcheck // the second call returns the result
 	k, err := p.openKernel()
+	events, sourceErr := startSource()
 	if err != nil {
 		return err
 	}

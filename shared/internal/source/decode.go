@@ -33,9 +33,15 @@ type envelope struct {
 	itemsInvalid bool     // they are no list; another kind may use the name for anything
 }
 
+// decoders are reused, since a new one for each object would cost more than reading its envelope.
+var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
+
 // readEnvelope reads a JSON object only until it is known to be of a kind that is read.
 func readEnvelope(text []byte) (head envelope, _ error) {
-	in := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	in, _ := decoders.Get().(*jsontext.Decoder)
+	defer decoders.Put(in)
+	defer in.Reset(new(bytes.Buffer)) // or the pool would keep the whole file
+	in.Reset(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	_, err := in.ReadToken()
 	for err == nil && in.PeekKind() != '}' && (apiVersions[head.Kind] == "" || head.APIVersion == "") {
 		err = head.readField(in, text)
