@@ -130,7 +130,7 @@ func (t *table) frontendChainsOf(s *plan.Service) (names []string) {
 			if k := (listKey{f.Key, verdict}); len(t.programmed.endpointsByAge[k]) > 0 {
 				names = append(names, t.programmed.frontendChainName(k))
 			}
-			if name := t.programmed.chainNameFor("-turns", listKey{f.Key, verdict}); t.programmed.turnChains[name] > 0 {
+			if name := t.programmed.chainNameFor("-turns", listKey{f.Key, verdict}); t.programmed.turnChains[name].turns > 0 {
 				names = append(names, name)
 			}
 		}

@@ -65,8 +65,8 @@ func (t *table) recordAllChainHashes() error {
 			return err
 		}
 	}
-	for name, rules := range t.programmed.turnChains {
-		if err := t.recordChainHash(name, rules); err != nil {
+	for name := range t.programmed.turnChains {
+		if err := t.recordChainHash(name, 1); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@
 package nftables
 
 import (
+	"math/bits"
 	"slices"
 	"time"
 
@@ -12,12 +13,19 @@ import (
 )
 
 // Every set declares a size, which makes it a fixed hash table that loads three times as fast as a
-// resizable one. The size is also a hard limit, so a set gets twice what it needs, and the table is
+// resizable one. The size is also a hard limit, so a set gets room to grow, and the table is
 // rebuilt when a set is full.
 const (
 	minSetSize         = 1024
 	maxAffinityEntries = 1 << 19
 )
+
+// sizeFor returns the size of a new set: at least half as much again as it needs. The kernel allocates
+// 4/3 of the size in buckets, rounded up to a power of two, so the size uses all of those.
+func sizeFor(elements int) int {
+	buckets := 1 << bits.Len(uint(2*elements))
+	return max(buckets/4*3, minSetSize)
+}
 
 // contents is our record of what the table holds.
 type contents struct {
@@ -28,7 +36,7 @@ type contents struct {
 
 	slots          map[listKey][]plan.Endpoint // in the order that the kernel has, and so not sorted
 	endpointsByAge map[listKey][]plan.Endpoint // for lists with a per-frontend chain, oldest first
-	turnChains     map[string]int              // the number of rules in each
+	turnChains     map[string]turnList         // by the name of the chain
 }
 
 type set struct {
@@ -51,8 +59,17 @@ func newContents(rb ruleBuilder, frontends int) *contents {
 		sets:           map[setID]*set{},
 		slots:          make(map[listKey][]plan.Endpoint, frontends),
 		endpointsByAge: map[listKey][]plan.Endpoint{},
-		turnChains:     map[string]int{},
+		turnChains:     map[string]turnList{},
 	}
+}
+
+// chain returns one of our chains, unless it is a per-frontend chain for affinity, whose rules are not kept.
+func (c *contents) chain(name string) (_ chain, known bool) {
+	if list, takesTurns := c.turnChains[name]; takesTurns {
+		return c.turnChain(list), true
+	}
+	inLayout, known := c.chains[name]
+	return inLayout, known
 }
 
 func (c *contents) affinitySets() (names []string) {

@@ -155,8 +155,8 @@ func (t *table) planChains(r *repair, touched *touches) error {
 			return err
 		}
 		if r.differences = append(r.differences, differences...); len(differences) > 0 {
-			c, inLayout := t.programmed.chains[name] // the rules of a per-frontend chain are not kept
-			r.chains, r.needsRebuild = append(r.chains, c), r.needsRebuild || !inLayout
+			c, known := t.programmed.chain(name)
+			r.chains, r.needsRebuild = append(r.chains, c), r.needsRebuild || !known
 		}
 	}
 	return nil

@@ -57,6 +57,22 @@ func TestRepairWritesOnlyWhatDiffers(t *testing.T) {
 	}
 }
 
+func TestRepairOfATurnChainWritesOnlyThatChain(t *testing.T) {
+	const name = "ip-cluster-turns/10.96.0.7/tcp/80"
+	s := setup{family: model.IPv4}
+	o := s.options()
+	o.Algorithm = model.RoundRobin
+	n := s.start(t, newHost(t), o).sync(s.services(1, 30, 1, 2))
+	whole := n.listing()
+	nft(t, n.host, "flush chain"+ourTable+name)
+	if got := n.repairWrites(); got != "add chain "+name+", flush chain "+name+", add a rule to "+name {
+		t.Errorf("it would %s", got)
+	}
+	must(t, n.table.Repair(t.Context(), n.planner.Plan()))
+	requireSameRuleset(t, n.listing(), whole)
+	n.examiner().FindsNothing("web-7")
+}
+
 func (n *node) repairWrites() string {
 	r, err := n.table.planRepair(n.planner.Plan(), n.table.touched())
 	must(n.t, err)

@@ -96,14 +96,6 @@ func (rb ruleBuilder) chance(part, whole int) statement {
 	return rule(rb.load(slot(whole)), rb.encode(swap), rb.compare(expr.CmpOpLt, binary.BigEndian.AppendUint32(nil, uint32(part))))
 }
 
-// everyNth is true for the first packet that it sees, and for each nth after that.
-func (rb ruleBuilder) everyNth(n int) statement {
-	if n == 1 {
-		return nil
-	}
-	return rule(rb.load(turn(n)), rb.compare(expr.CmpOpEq, nativeUint32(0)))
-}
-
 // isLocal is true if the address is one of this host's.
 func (rb ruleBuilder) isLocal(f field) statement {
 	lookup := &expr.Fib{Register: firstRegister, ResultADDRTYPE: true, FlagSADDR: f == sourceAddr, FlagDADDR: f == destAddr}

@@ -77,7 +77,7 @@ const (
 	fallbackAffinitySet // without header writes: client and endpoint; the kernel fills it
 
 	turnChainsMap // a frontend whose endpoints take turns to the chain that counts them
-	turnsMap      // a long list of turns and a position in it to the endpoint
+	turnsMap      // the nth of the maps from a list of turns and a position in it to the endpoint
 	hashedSet     // the frontends of one hashing algorithm, by the tries of their last table
 	hashGroupsSet // those frontends, with the groups of clients that try a table of n slots
 	hashSlotsMap  // such a frontend and a slot of that table to the endpoint
@@ -155,7 +155,7 @@ func (id setID) definition() definition {
 	case turnChainsMap:
 		return definition{name: l.String() + "-turns", key: fk.packetKey(), holdsJumps: true}
 	case turnsMap:
-		return definition{name: "long-turns", key: []field{constant(0), constant(0), slot(1)}, value: endpoint}
+		return definition{name: fmt.Sprintf("turns-%d", id.n), key: []field{constant(0), constant(0), slot(1)}, value: endpoint}
 	case hashedSet:
 		return definition{name: fmt.Sprintf("%s-%s-tries-%d", l, id.algorithm, id.tries), key: fk.packetKey()}
 	case hashGroupsSet:

@@ -79,6 +79,24 @@ func TestOneEndpointChangeWritesTheSameAtAnySize(t *testing.T) {
 	})
 }
 
+// The kernel validates the whole table after a rule is written, so a change writes as few as it can.
+func TestRoundRobinWritesARuleOnlyForAnotherNumberOfTurns(t *testing.T) {
+	inEverySetup(t, func(t *testing.T, s setup) {
+		o := s.options()
+		o.Algorithm = model.RoundRobin
+		for _, c := range []struct {
+			endpoints []int
+			rules     int
+		}{{[]int{1, 2, 9}, 0}, {[]int{1, 2}, 1}, {backendtest.CountFrom(1, 50), 1}} {
+			n := s.start(t, newHost(t), o).sync(s.services(1, 300, 1, 2, 3))
+			ops := n.pending(backendtest.Changes(s.service(7, c.endpoints...))).ops
+			if rules := slices.DeleteFunc(ops, func(op operation) bool { return op.verb != "add a rule to" }); len(rules) != c.rules {
+				t.Errorf("from 3 endpoints to %d, it would write %v", len(c.endpoints), rules)
+			}
+		}
+	})
+}
+
 func TestSetThatOutgrowsItsSize(t *testing.T) {
 	inEverySetup(t, func(t *testing.T, s setup) {
 		n := s.start(t, newHost(t), s.options()).sync(s.services(1, 1, 1))

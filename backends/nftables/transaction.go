@@ -32,7 +32,7 @@ func (e *edit) transaction() *transaction {
 		case d.size == 0 && id.filledByKernel():
 			tx.newSets, d.size = append(tx.newSets, id), maxAffinityEntries
 		case d.size == 0:
-			tx.newSets, d.size = append(tx.newSets, id), max(2*d.count, minSetSize)
+			tx.newSets, d.size = append(tx.newSets, id), sizeFor(d.count)
 		}
 	}
 	sortByName(tx.newSets) // as nft will list them

@@ -3,10 +3,8 @@
 package nftables
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
-	"slices"
 
 	"github.com/kubeproxy/kube-proxy/shared/plan"
 )
@@ -14,9 +12,18 @@ import (
 // The turn pick follows plan.Turns. nftables can keep a count only in a rule, so each list has a chain
 // of its own, to which all frontends of the port jump. It is named for the port's first frontend.
 //
-// Of N turns, the first rule takes one packet in N, the second one in N-1 of the rest, and so on. Longer
-// lists look their turn up in a map. Short ones do not, since the kernel walks a whole map for each
-// rule that starts to use it.
+// The chain's one rule counts, and looks the turn up in a map. The kernel validates every chain of the
+// table whenever a rule is written, so the rule names no endpoint, and changes only with the number of turns.
+
+// turnMaps is the number of maps over which the lists are spread. The kernel checks a new element
+// against every rule that uses its map, and finds a map by going through all of them.
+const turnMaps = 128
+
+// turnList is what the rule of a turn chain depends on.
+type turnList struct {
+	listKey
+	turns int
+}
 
 func (l *layout) turnRules(list list) []statement {
 	if chains := list.set(turnChainsMap); l.has(chains) {
@@ -42,12 +49,12 @@ func ownedTurns(t plan.Target, v plan.Verdict) []plan.Endpoint {
 	return nil
 }
 
-// turnsKey returns the two numbers by which the map knows a long list. A key must be the same for all
-// frontends, so it cannot come from the packet.
-func turnsKey(k listKey) (first, second uint32) {
+// turnsKey returns the map of a list, and the two numbers by which that knows it. A key must be the same
+// for all frontends, so it cannot come from the packet.
+func turnsKey(k listKey) (id setID, first, second uint32) {
 	frontend := frontendTuple(k.Key)
 	sum := sha256.Sum256(append(frontend.slice(), byte(k.verdict)))
-	return binary.BigEndian.Uint32(sum[:]), binary.BigEndian.Uint32(sum[4:])
+	return setID{kind: turnsMap, n: int(sum[8]) % turnMaps}, binary.BigEndian.Uint32(sum[:]), binary.BigEndian.Uint32(sum[4:])
 }
 
 func (rb ruleBuilder) appendTurnElements(all []element, t plan.Target, v plan.Verdict) []element {
@@ -58,36 +65,31 @@ func (rb ruleBuilder) appendTurnElements(all []element, t plan.Target, v plan.Ve
 	if len(routedEndpoints(t, v)) > 1 {
 		all = append(all, element{set: k.list().set(turnChainsMap), key: frontendTuple(t.Key), jump: rb.turnChainName(t.Port, v)})
 	}
-	if turns := ownedTurns(t, v); len(turns) > plan.ShortTurns {
-		first, second := turnsKey(k)
-		for i, endpoint := range turns {
-			all = append(all, element{set: setID{kind: turnsMap}, key: tuple{}.number(first).number(second).number(uint32(i)), value: endpointTuple(endpoint.AddrPort)})
-		}
+	id, first, second := turnsKey(k)
+	for i, endpoint := range ownedTurns(t, v) {
+		all = append(all, element{set: id, key: tuple{}.number(first).number(second).number(uint32(i)), value: endpointTuple(endpoint.AddrPort)})
 	}
 	return all
 }
 
-func (rb ruleBuilder) turnChainRules(k listKey, turns []plan.Endpoint) (rules []statement) {
-	if len(turns) > plan.ShortTurns {
-		first, second := turnsKey(k)
-		return []statement{rule(rb.protocolIs(k.Protocol), rb.lookUp(setID{kind: turnsMap}, constant(first), constant(second), turn(len(turns))), rb.dnat())}
+// turnChain returns a list's chain, which has no rule if there are no turns.
+func (rb ruleBuilder) turnChain(l turnList) chain {
+	c := chain{name: rb.chainNameFor("-turns", l.listKey)}
+	if id, first, second := turnsKey(l.listKey); l.turns > 0 {
+		c.rules = []statement{rule(rb.protocolIs(l.Protocol), rb.lookUp(id, constant(first), constant(second), turn(l.turns)), rb.dnat())}
 	}
-	for i, endpoint := range turns {
-		rules = append(rules, rule(rb.everyNth(len(turns)-i), rb.protocolIs(k.Protocol), rb.loadEndpoint(endpoint.AddrPort), rb.dnat()))
-	}
-	return rules
+	return c
 }
 
-// setTurnChain writes a chain only if it must, since new rules start at the first turn.
+// setTurnChain writes a chain only if it must, since a new rule starts at the first turn.
 func (e *edit) setTurnChain(k listKey, old, now plan.Target) {
-	was, wanted := e.turnChainRules(k, ownedTurns(old, k.verdict)), e.turnChainRules(k, ownedTurns(now, k.verdict))
-	isSame := slices.EqualFunc(was, wanted, func(a, b statement) bool { return bytes.Equal(a, b) })
-	if isSame && (len(wanted) == 0 || !now.Port.StartsOver(&old.Port.Balancing)) {
+	was, wanted := len(ownedTurns(old, k.verdict)), len(ownedTurns(now, k.verdict))
+	if was == wanted && (wanted == 0 || !now.Port.StartsOver(&old.Port.Balancing)) {
 		return
 	}
-	name := e.chainNameFor("-turns", k)
-	if e.turnChains[name] = len(wanted); len(wanted) == 0 {
-		delete(e.turnChains, name)
+	c := e.turnChain(turnList{k, wanted})
+	if e.turnChains[c.name] = (turnList{k, wanted}); wanted == 0 {
+		delete(e.turnChains, c.name)
 	}
-	e.frontendChains = append(e.frontendChains, chainEdit{chain{name: name, rules: wanted}, len(was) == 0})
+	e.frontendChains = append(e.frontendChains, chainEdit{c, was == 0})
 }

@@ -133,15 +133,8 @@ func (b serviceBuilder) weigh(port *Port, candidates []candidate) {
 	}
 }
 
-// These bound what one Service can cost by asking for an algorithm.
-const (
-	maxHashingServers = 1000 // for each of which IPVS keeps a table of 32 KiB
-	// A Service of more than maxPortsWithLongTurns ports can have only ShortTurns turns on each.
-	maxPortsWithLongTurns = 100
-	// ShortTurns is the longest list of turns that nftables keeps in rules. It checks each turn of a
-	// longer list once for every other such list.
-	ShortTurns = 64
-)
+// maxHashingServers bounds what one Service can cost by asking for a hash. IPVS keeps a table of 32 KiB for each.
+const maxHashingServers = 1000
 
 // limitBalancing gives up the weights, and then the algorithm, of a port that would fill too many slots with them.
 func (b serviceBuilder) limitBalancing(port *Port) {
@@ -151,9 +144,6 @@ func (b serviceBuilder) limitBalancing(port *Port) {
 	limit, slots := maxPairs/frontendCount(b.in.Service), func(list Endpoints) int { return port.TotalWeight(list) * slotsPerWeight }
 	if !port.Algorithm.Hashes() {
 		limit, slots = min(limit, maxEndpoints), func(list Endpoints) int { return port.TotalWeight(list) / port.commonWeight(list) }
-	}
-	if port.Algorithm.TakesTurns() && len(b.in.Service.Ports) > maxPortsWithLongTurns {
-		limit = min(limit, ShortTurns)
 	}
 	const format = "served %s: a port would need %d slots and the limit is %d; %s"
 	if n := max(slots(port.Cluster), slots(port.Local)); n > limit && port.IsWeighted() {

@@ -193,8 +193,8 @@ func TestAServiceOfVeryManyPortsCannotMultiplyItsCost(t *testing.T) {
 		ports      int
 		problem    string
 	}{
-		{model.RoundRobin, false, 100, ""},
-		{model.RoundRobin, false, 101, "served with equal shares: a port would need 99 slots and the limit is 64"},
+		{model.RoundRobin, false, 5000, ""},
+		{model.RoundRobin, false, 5100, "served with equal shares: a port would need 99 slots and the limit is 98"},
 		{model.SourceHash, true, 500, ""},
 		{model.SourceHash, true, 501, "with source-hash the limit is 1000"},
 		{model.Random, true, 501, "with random the limit is 1000"},
