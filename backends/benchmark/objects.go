@@ -117,6 +117,9 @@ func (s shape) slices(n, version int) (all []*discoveryv1.EndpointSlice) {
 			to, ports := min(from+sliceSize, s.endpoints), []string{"http"}
 			if from == 0 && n < probed {
 				to, ports = 1, append(ports, "probe")
+				if s.scales && version%2 == 1 {
+					ports = ports[1:]
+				}
 			}
 			slice := s.slice(n, len(all), within, ports)
 			for ; from < to; from++ {

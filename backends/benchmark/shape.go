@@ -14,6 +14,7 @@ type shape struct {
 
 	headline  bool // is also measured idle, beside a neighbour, in repair and under the drop-in's name
 	brief     bool // is not measured under churn, nor in a restart
+	scales    bool // a probed change also alters the number of endpoints, which costs round-robin more
 	mixed     bool // has every kind of Service, and is also measured with many UDP flows
 	manifests bool // is read from a file, which only this project's proxy can do
 	ipvs      bool // is for that mode alone
@@ -25,6 +26,7 @@ var series = [][]shape{
 		{name: "1000x5", services: 1000, endpoints: 5, limit: 40 * time.Second},
 		{name: "10000x5", services: 10_000, endpoints: 5, limit: 90 * time.Second, headline: true},
 		{name: "source-hash-10000x5", services: 10_000, endpoints: 5, limit: time.Minute, algorithm: "source-hash"},
+		{name: "round-robin-10000x5", services: 10_000, endpoints: 5, limit: time.Minute, algorithm: "round-robin", scales: true},
 		{name: "30000x5", services: 30_000, endpoints: 5, limit: time.Minute, brief: true},
 	},
 	{{name: "5000x50", services: 5000, endpoints: 50, limit: 50 * time.Second, brief: true}},
@@ -51,7 +53,7 @@ func (s shape) peers() []peer {
 	switch {
 	case s.ipvs:
 		return []peer{{mode: "ipvs", variant: "legacy"}, {mode: "ipvs", variant: "legacy", upstream: true}}
-	case s.algorithm != "": // iptables has no hash
+	case s.algorithm != "": // only nftables has every algorithm
 		return []peer{{mode: "nftables", variant: "nft"}}
 	case s.manifests:
 		return []peer{{mode: "nftables", variant: "nft"}, {mode: "iptables", variant: "legacy"}}
