@@ -154,6 +154,26 @@ func TestUDPSearchesFollowWhatAChangeCanMakeStale(t *testing.T) {
 	})
 }
 
+func TestPortsOfOneAddressShareASearch(t *testing.T) {
+	at := func(frontend string) search {
+		ap := netip.MustParseAddrPort(frontend)
+		return search{protocol: model.UDP, port: ap.Port(), addresses: addresses{frontend: ap.Addr()}}
+	}
+	dns, other, six := at("10.96.0.1:53"), at("10.96.0.2:123"), at("[fd00::1]:53")
+	whole := search{protocol: model.UDP}
+	for name, c := range map[string]struct{ pending, want []search }{
+		"one address":                 {[]search{dns, at("10.96.0.1:123")}, []search{at("10.96.0.1:0")}},
+		"two addresses":               {[]search{dns, other}, []search{dns, other}},
+		"IPv6, which has no filter":   {[]search{six, at("[fd00::1]:123")}, []search{six, at("[fd00::1]:123")}},
+		"beside a search of any port": {[]search{dns, whole}, []search{whole}},
+		"many ports":                  {[]search{dns, other, at("10.96.0.3:1"), at("10.96.0.3:2"), at("10.96.0.3:3")}, []search{whole}},
+	} {
+		if got := merged(c.pending); !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %v, want %v", name, got, c.want)
+		}
+	}
+}
+
 func TestUDPFlowsLeaveAnAddressThatLosesItsNodePorts(t *testing.T) {
 	withTable(t, func(k *fakeTable) {
 		k.write(service(model.UDP, pod1), nil)
