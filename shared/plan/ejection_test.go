@@ -31,6 +31,7 @@ func TestEjectionOnlyShortensLists(t *testing.T) {
 		o.EjectDeadEndpoints = true
 		planner := plan.NewPlanner(model.IPv4, o)
 		for step, whole := range h.Walk(t) {
+			whole.Ejections = nil
 			healthy := fresh(model.IPv4, o, whole)
 			step.Ejections = someEjections(healthy, random)
 			planner.Apply(step)

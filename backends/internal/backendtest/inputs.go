@@ -22,9 +22,10 @@ func Options(family model.Family, caps plan.Capabilities) plan.Options {
 	}
 }
 
-// Vary changes how pods and NodePort addresses are detected. Four consecutive seeds cover every way.
+// Vary changes how pods and NodePort addresses are detected, and what is counted and ejected.
+// Four consecutive seeds cover every way.
 func Vary(o plan.Options, seed uint64) plan.Options {
-	o.CountConnections = seed%4 != 3
+	o.CountConnections, o.EjectDeadEndpoints = seed%4 != 3, seed%4 != 2
 	switch seed % 4 {
 	case 0:
 		o.PodsByNode, o.NodePorts.Primary = true, true

@@ -21,7 +21,7 @@ const Node = "here"
 func Walk(seed uint64, steps int) iter.Seq2[model.Changes, model.Changes] {
 	return func(yield func(step, whole model.Changes) bool) {
 		w := &walk{Rand: rand.New(rand.NewPCG(seed, 0)), balancing: rand.New(rand.NewPCG(seed, 1)), states: map[model.Name]model.ServiceState{}}
-		w.around = w.surroundings()
+		w.around, w.seen = w.surroundings(), observations{Rand: rand.New(rand.NewPCG(seed, 2)), loads: map[model.PortID]*model.Load{}}
 		for range steps {
 			step := w.step()
 			if !yield(step, w.whole()) {
@@ -36,6 +36,7 @@ type walk struct {
 	balancing *rand.Rand // for algorithms and weights
 	states    map[model.Name]model.ServiceState
 	around    model.NodeState
+	seen      observations
 }
 
 func (w *walk) oneIn(n int) bool { return w.IntN(n) == 0 }
@@ -77,16 +78,22 @@ func (w *walk) step() model.Changes {
 	for _, n := range w.Perm(6)[:w.IntN(4)] {
 		c.Services = append(c.Services, w.change(model.Name{Namespace: "ns", Name: fmt.Sprint("s", n)}))
 	}
+	c.Loads = w.seen.change(w.sortedStates())
+	c.Ejections = w.seen.ejections
 	return c
+}
+
+func (w *walk) sortedStates() []model.ServiceState {
+	return slices.SortedFunc(maps.Values(w.states), func(a, b model.ServiceState) int { return a.Name.Compare(b.Name) })
 }
 
 // whole has another order each time.
 func (w *walk) whole() model.Changes {
-	all := slices.SortedFunc(maps.Values(w.states), func(a, b model.ServiceState) int { return a.Name.Compare(b.Name) })
+	all := w.sortedStates()
 	for i := range all {
 		all[i].Slices = shuffled(w, all[i].Slices)
 	}
-	return model.Changes{Services: shuffled(w, all), NodeState: w.around}
+	return model.Changes{Services: shuffled(w, all), Ejections: w.seen.ejections, Loads: w.seen.loads, NodeState: w.around}
 }
 
 func shuffled[T any](w *walk, list []T) []T {
