@@ -241,6 +241,20 @@ func TestAskWaitsForABusyProxy(t *testing.T) {
 	}
 }
 
+// A proxy of an earlier release takes only an address for the client.
+func TestAskSendsAPortOnlyIfOneWasGiven(t *testing.T) {
+	sent := make(chan string, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { sent <- r.FormValue("from") }))
+	defer server.Close()
+	for _, from := range []string{"10.0.0.1", "10.0.0.1:4000"} {
+		q, _ := Parse("shop/web", from, "")
+		_, _ = Ask(t.Context(), netip.MustParseAddrPort(server.Listener.Addr().String()), q) // the empty answer is an error
+		if got := <-sent; got != from {
+			t.Errorf("for %s it sent %s", from, got)
+		}
+	}
+}
+
 func TestDNSNamesOfAService(t *testing.T) {
 	for subject, isName := range map[string]bool{
 		"web.shop.svc": true, "Web.Shop.svc.cluster.local.": true, "web.shop.svc.example.org": true,

@@ -77,23 +77,13 @@ func (t Top) print(out io.Writer, r ranking) error {
 func (t Top) fetch(ctx context.Context) (r reading, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	server, transport := health.FromLoopback(t.Address, fetchTimeout)
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+server.String()+Path, nil)
-	if err != nil {
-		return r, err
-	}
-	response, err := transport.RoundTrip(request)
-	if err != nil {
-		return r, fmt.Errorf("no proxy answers at %s on this host: %w; give its --metrics-address or --config", server, err)
-	}
-	defer response.Body.Close()
-	switch body, err := io.ReadAll(io.LimitReader(response.Body, maxReading)); {
+	switch reply, err := health.GetLocal(ctx, t.Address, Path, maxReading); {
 	case err != nil:
-		return r, fmt.Errorf("the answer from %s broke off: %w", server, err)
-	case response.StatusCode == http.StatusServiceUnavailable || response.StatusCode == http.StatusForbidden:
-		return r, errors.New(explain.Printable(explain.Clip(strings.TrimSpace(string(body)))))
-	case response.StatusCode != http.StatusOK || json.Unmarshal(body, &r) != nil || r.Time.IsZero():
-		return r, fmt.Errorf("what answers at %s reports no traffic (status %d); it may be an older release, or Kubernetes' own kube-proxy", server, response.StatusCode)
+		return r, err
+	case reply.IsRefusal():
+		return r, errors.New(explain.Printable(explain.Clip(strings.TrimSpace(string(reply.Body)))))
+	case reply.Status != http.StatusOK || json.Unmarshal(reply.Body, &r) != nil || r.Time.IsZero():
+		return r, fmt.Errorf("what answers at %s reports no traffic (status %d); it may be an older release, or Kubernetes' own kube-proxy", reply.From, reply.Status)
 	}
 	return r, nil
 }
