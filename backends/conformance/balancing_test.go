@@ -94,6 +94,25 @@ func TestRoundRobin(t *testing.T) {
 	})
 }
 
+func TestAlgorithmsChooseAmongWhatHintsLeave(t *testing.T) {
+	onlyModern(t)
+	skipUnderEmulation(t)
+	inBothFamilies(t, func(w *fixture) {
+		w.start()
+		algorithms := []string{"round-robin", "connection-hash", "least-connections"}
+		if *backend == iptables {
+			algorithms = algorithms[:1]
+		}
+		for _, algorithm := range algorithms {
+			web := w.service(algorithm, balancedBy(algorithm))
+			web.onEndpoints(hinted(w.ready(w.a1), "a", ""), hinted(w.ready(w.a2), "b", ""), hinted(w.ready(w.b1), "a", ""))
+			if got := w.servers(w.a3, 100, web.clusterIP()); got["a1"] < 25 || got["b1"] < 25 || got["a2"] > 0 {
+				w.Errorf("with %s, and a2 hinted to another zone, the counts are %v", algorithm, got)
+			}
+		}
+	})
+}
+
 func TestWeightsUnderEveryAlgorithm(t *testing.T) {
 	onlyModern(t)
 	inBothFamilies(t, func(w *fixture) {
