@@ -61,36 +61,40 @@ func (r rules) discardAddr() netip.Addr {
 
 func (r rules) setNAT(t *xt.Table) {
 	t.SetCommon(chains.MarkMasq, xt.Always.Jump(r.mark.Set()))
-	// IPVS takes the node's own packet before the filter table could drop it. The nat table cannot
-	// drop, so it sends the packet to discardAddr, which IPVS ignores and the filter table drops.
-	discard := "DNAT --to-destination " + r.discardAddr().String()
-	count := r.setCounting(t)
-	t.SetCommon(chains.Services, r.notIn(frontends, addrPort).Jump("RETURN")+count+
+	r.setScreening(t)
+	// ACCEPT keeps other programs from translating the packet before IPVS sees it.
+	markAndAccept := func(who xt.Match, origin plan.Origin) xt.Rules {
+		return who.And(r.in(masquerading.of(origin), addrPort)).Jump(chains.MarkMasq) + who.Jump("ACCEPT")
+	}
+	var pods xt.Rules
+	for _, local := range r.network.LocalPods {
+		pods += markAndAccept(xt.From(local), plan.FromPod)
+	}
+	for _, remote := range r.network.Pods.Sources {
+		pods += xt.From(remote).And(r.in(masqueradingRemote, addrPort)).Jump(chains.MarkMasq)
+	}
+	t.SetCommon(chains.Services, r.notIn(frontends, addrPort).Jump("RETURN")+
 		r.markCapturedConnection()+ // in case a CNI has accepted the packet ahead of the chain Capture
-		// The sets are tested first, since they are small and the test for the node looks up a route.
-		r.disallowedSource().And(xt.FromNode).Jump(discard)+
-		r.in(dropping.of(plan.FromNode), addrPort).And(xt.FromNode).Jump(discard)+
+		xt.Always.Jump(screenChain)+
 		// The node connects to a bound address from that same address. The endpoint's node has it
 		// bound too, and would keep the reply, so masquerade.
 		r.in(boundAddrs, "src").Jump(chains.MarkMasq)+
-		r.markRemotePods()+
-		// ACCEPT keeps other programs from translating the packet before IPVS sees it.
-		r.byOrigin(func(who xt.Match, origin plan.Origin) xt.Rules {
-			return who.And(r.in(masquerading.of(origin), addrPort)).Jump(chains.MarkMasq) + who.Jump("ACCEPT")
-		}))
+		pods+r.byOrigin(markAndAccept))
 	t.SetCommon(chains.Postrouting, r.overlapRule()+xt.LeavesNode.And(r.in(hairpins, "dst,src")).Jump(chains.MarkMasq)+r.mark.Masquerade())
 }
 
-// markRemotePods lets local pods leave the chain unmarked, and marks the other pods.
-func (r rules) markRemotePods() (all xt.Rules) {
-	concerned := r.in(masqueradingRemote, addrPort)
-	for _, local := range r.network.LocalPods {
-		all += xt.From(local).And(concerned).Jump("ACCEPT")
-	}
-	for _, pods := range r.network.Pods.Sources {
-		all += xt.From(pods).And(concerned).Jump(chains.MarkMasq)
-	}
-	return all
+const screenChain = chains.TreePrefix + "SCREEN"
+
+// setScreening writes the nat chain that counts a connection, and stops those of the node that must be dropped.
+//
+// IPVS takes the node's own packet before the filter table could drop it. The nat table cannot
+// drop, so it sends the packet to discardAddr, which IPVS ignores and the filter table drops.
+func (r rules) setScreening(t *xt.Table) {
+	discard := "DNAT --to-destination " + r.discardAddr().String()
+	t.SetCommon(screenChain, r.setCounting(t)+
+		// The sets are tested first, since they are small and the test for the node looks up a route.
+		r.disallowedSource().And(xt.FromNode).Jump(discard)+
+		r.in(dropping.of(plan.FromNode), addrPort).And(xt.FromNode).Jump(discard))
 }
 
 // overlapRule masquerades translated connections from a bound address. It is for the
