@@ -21,7 +21,7 @@ func (r run) countingCosts(out io.Writer) error {
 	if err := c.grow(countsShape); err != nil {
 		return err
 	}
-	text := "| counts | Setting | Connect | Round trip | CPU for each connection |\n|---|---|---|---|---|\n"
+	text := "## counts\n\n| counts | Setting | Connect | Round trip | CPU for each connection |\n|---|---|---|---|---|\n"
 	for _, p := range countsShape.peers() {
 		if !p.upstream && r.peers.MatchString(p.String()) {
 			r.say("%s: %s", countsShape.name, p)

@@ -17,6 +17,7 @@ type peer struct {
 	mode, variant string
 	upstream      bool
 	dropIn        bool // ours, under the name and with the flags of upstream
+	bare          bool // ours, without the work on each connection that upstream does not do
 
 	setting string // a flag of ours, to measure what that costs
 }
@@ -34,6 +35,9 @@ func (p peer) String() string {
 	}
 	if p.dropIn {
 		return "our drop-in, " + p.backend()
+	}
+	if p.bare {
+		return "our " + p.backend() + ", no counts or ejection"
 	}
 	return "our " + p.backend()
 }
@@ -53,6 +57,9 @@ func (r run) command(p peer, c *cluster, scratch string) (*exec.Cmd, error) {
 	}
 	if c.shape.algorithm != "" {
 		cmd.Args = append(cmd.Args, "--algorithm="+c.shape.algorithm)
+	}
+	if p.bare {
+		cmd.Args = append(cmd.Args, "--count-connections=false", "--eject-dead-endpoints=false")
 	}
 	if p.setting != "" {
 		cmd.Args = append(cmd.Args, p.setting)

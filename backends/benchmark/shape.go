@@ -52,7 +52,7 @@ func (s shape) startLimit() time.Duration {
 func (s shape) peers() []peer {
 	switch {
 	case s.ipvs:
-		return []peer{{mode: "ipvs", variant: "legacy"}, {mode: "ipvs", variant: "legacy", upstream: true}}
+		return []peer{{mode: "ipvs", variant: "legacy"}, {mode: "ipvs", variant: "legacy", bare: true}, {mode: "ipvs", variant: "legacy", upstream: true}}
 	case s.algorithm != "": // only nftables has every algorithm
 		return []peer{{mode: "nftables", variant: "nft"}}
 	case s.manifests:

@@ -85,16 +85,21 @@ func commitOften(all []*trial, period time.Duration) (err error) {
 	return err
 }
 
-// measureConnectsInTurn is for emulation, whose speed drifts by more than the proxies differ.
+// measureConnectsInTurn is for emulation, whose speed drifts within a second by more than the proxies
+// differ. So each turn is a few connections.
 func measureConnectsInTurn(all []*trial) error {
-	const fewestRounds = 3
-	took, until := map[*trial][]time.Duration{}, time.Now().Add(20*all[0].beat)
+	const fewestRounds, inATurn = 3, 5
+	took, until := map[*trial][]time.Duration{}, time.Now().Add(30*all[0].beat)
 	for turn := 0; turn < fewestRounds*len(all) || time.Now().Before(until); turn++ {
 		t := all[turn%len(all)]
 		if err := t.client.Do(func() error {
-			connecting, _, err := t.timeBatch()
-			took[t] = append(took[t], connecting)
-			return err
+			for range inATurn {
+				endpoint, connecting := reach(clusterIP(len(took[t])%t.cluster.shape.services), servicePort, time.Second)
+				if took[t] = append(took[t], connecting); !endpoint.IsValid() {
+					return errors.New("a connection was lost")
+				}
+			}
+			return nil
 		}); err != nil {
 			return err
 		}
