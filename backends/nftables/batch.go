@@ -20,7 +20,8 @@ type batch struct {
 	family model.Family
 	table  string
 	attributes
-	ops []operation
+	ops     []operation
+	objects []int // how many elements and other objects the messages up to each have written
 }
 
 // operation records a message's offset in the batch, and describes it for error messages.
@@ -47,6 +48,7 @@ func appendHeader(to []byte, kind, flags uint16, sequence uint32, family byte, s
 // message appends a message. In every kind, attribute 1 names the table.
 func (b *batch) message(kind, flags uint16, verb, object string, fill func()) {
 	start := len(b.attributes)
+	b.objects = append(b.objects, b.objectsIn(0, len(b.ops))+1)
 	b.ops = append(b.ops, operation{start, verb, object})
 	b.attributes = appendHeader(b.attributes, unix.NFNL_SUBSYS_NFTABLES<<8|kind, flags, uint32(len(b.ops)), nfnetlink.Protocol(b.family), 0)
 	b.text(unix.NFTA_TABLE_NAME, b.table)
@@ -153,16 +155,28 @@ func (b *batch) deleteElements(set string, elements attributes) {
 
 func (b *batch) elements(kind, flags uint16, verb, set string, elements attributes) {
 	for len(elements) > 0 {
-		n := 0
-		for n < len(elements) && n < maxElementBytes {
+		n, count := 0, 0
+		for ; n < len(elements) && n < maxElementBytes; count++ {
 			n += int(binary.NativeEndian.Uint16(elements[n:]))
 		}
 		b.message(kind, flags, verb, set, func() {
 			b.text(unix.NFTA_SET_ELEM_LIST_SET, set)
 			b.bytes(unix.NFTA_SET_ELEM_LIST_ELEMENTS|unix.NLA_F_NESTED, elements[:n])
 		})
+		b.objects[len(b.ops)-1] += count - 1
 		elements = elements[n:]
 	}
+}
+
+// objectsIn returns how many elements and other objects ops[from:to] write.
+func (b *batch) objectsIn(from, to int) int {
+	switch {
+	case from == to:
+		return 0
+	case from == 0:
+		return b.objects[to-1]
+	}
+	return b.objects[to-1] - b.objects[from-1]
 }
 
 // span returns the encoded messages of ops[from:to].

@@ -15,11 +15,17 @@ import (
 	"github.com/kubeproxy/kube-proxy/shared/nfnetlink"
 )
 
-// largeWrite is the size of about 2,000 elements. For the notification of each, the kernel holds a page
-// until the commit ends.
-const largeWrite = 128 << 10
+// While any program listens to nftables, in any network namespace of the machine, the kernel holds a page
+// for the notification of each object that is written, until the commit ends.
+const (
+	largeWrite = 128 << 10 // bytes, or about 2,000 elements, from which this process stops listening
+	maxObjects = 1 << 16   // in one transaction, which another listener then makes take 256 MiB
+)
 
-var errTooLarge = errors.New("the transaction is larger than net.core.wmem_max allows")
+var (
+	errTooLarge        = errors.New("the transaction is too large")
+	errOverSocketLimit = fmt.Errorf("%w for net.core.wmem_max", errTooLarge)
+)
 
 var (
 	batchBegin = appendHeader(nil, unix.NFNL_MSG_BATCH_BEGIN, 0, 0, unix.AF_UNSPEC, unix.NFNL_SUBSYS_NFTABLES)
@@ -76,13 +82,18 @@ func (c *conn) control(use func(fd int) error) (err error) {
 }
 
 // commit applies all of a batch, or none of it.
-func (c *conn) commit(b *batch) error { return c.commitSpan(b, 0, len(b.ops)) }
+func (c *conn) commit(b *batch) error {
+	if b.objectsIn(0, len(b.ops)) > maxObjects {
+		return errTooLarge
+	}
+	return c.commitSpan(b, 0, len(b.ops))
+}
 
-// commitInParts applies a batch in as many transactions as the limit requires.
+// commitInParts applies a batch in as many transactions as the limits require.
 func (c *conn) commitInParts(b *batch) error {
 	for from := 0; from < len(b.ops); {
 		to := from + 1
-		for to < len(b.ops) && len(b.span(from, to+1)) <= c.limit {
+		for to < len(b.ops) && len(b.span(from, to+1)) <= c.limit && b.objectsIn(from, to+1) <= maxObjects {
 			to++
 		}
 		if err := c.commitSpan(b, from, to); err != nil {
@@ -157,7 +168,7 @@ func (r batchError) Error() string {
 func (c *conn) send(b *batch, from, to int, end []byte) (batchErrs []batchError, err error) {
 	messages := b.span(from, to)
 	if len(messages) > c.limit {
-		return nil, errTooLarge
+		return nil, errOverSocketLimit
 	}
 	// Only the last message asks for an acknowledgement, which shows that the kernel read them all. One
 	// per message would overflow the socket, and errors are sent regardless.

@@ -4,6 +4,7 @@ package nftables
 
 import (
 	"cmp"
+	"errors"
 	"net/netip"
 	"slices"
 	"testing"
@@ -29,6 +30,25 @@ func TestLargeClusterTakesNoMoreSetsOrChains(t *testing.T) {
 	}
 	if !slices.Equal(inventories[0], inventories[1]) || written[1] > 100*written[0] {
 		t.Errorf("the loads take %d bytes, and leave %d and %d objects", written, len(inventories[0]), len(inventories[1]))
+	}
+}
+
+// The comment on maxObjects says what a larger transaction would cost.
+func TestLargeLoadIsCutIntoTransactions(t *testing.T) {
+	s := setup{family: model.IPv4}
+	n := s.start(t, newHost(t), s.options())
+	all := n.planner.Apply(s.services(1, 3000, backendtest.CountFrom(1, 50)...))
+	load := n.table.batch()
+	load.addTable()
+	n.table.build(n.planner.Plan(), all, "").transaction().appendTo(load)
+	if err := n.table.conn.commit(load); !errors.Is(err, errTooLarge) {
+		t.Fatalf("as one transaction it gave %v", err)
+	}
+	commits := &ownCommits[n.table.protocol]
+	before := commits.Load()
+	must(t, n.table.conn.commitInParts(load))
+	if made := int(commits.Load() - before); made*maxObjects < 3000*50 {
+		t.Errorf("150,000 endpoints were written in %d transactions", made)
 	}
 }
 

@@ -127,12 +127,13 @@ func (t *table) isMisplaced(o object) bool {
 }
 
 // recreate deletes the table and writes it anew, in one transaction so that the old rules stay if it
-// fails.
+// fails. That is worth exceeding maxObjects.
 func (t *table) recreate(p *plan.Plan) error {
 	b := t.batch()
 	b.deleteTable()
 	b.addTable()
-	return t.conn.commit(t.build(p, p.All(), "").transaction().appendTo(b))
+	t.build(p, p.All(), "").transaction().appendTo(b)
+	return t.conn.commitSpan(b, 0, len(b.ops))
 }
 
 func (t *table) addedSince(old inventory) inventory {
