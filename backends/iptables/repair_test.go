@@ -62,6 +62,33 @@ func TestRepairWritesOnlyWhatDiffers(t *testing.T) {
 	})
 }
 
+func TestDeletedJumpsReturnToTheirPlaces(t *testing.T) {
+	inEachVariant(t, func(t *testing.T, s setup) {
+		n := s.start(t, newHost(t), s.options()).sync(s.mixed(1, 3))
+		n.iptables("-I FORWARD -p udp")
+		n.iptables("-A FORWARD -p tcp")
+		forward := func() string {
+			rules, err := n.host.IPTables(string(s.variant), s.family, "", "-S", "FORWARD")
+			must(t, err)
+			return rules
+		}
+		whole := forward()
+		for _, numbers := range []string{"2", "3", "4", "5", "5 3", "4 3 2"} {
+			for how, restore := range map[string]func(){
+				"a repair":  func() { n.examiner().QuickCheck(); must(t, n.repairInPlace()) },
+				"a restart": func() { n = s.start(t, n.host, s.options()).sync(s.mixed(1, 3)) },
+			} {
+				for number := range strings.FieldsSeq(numbers) {
+					n.iptables("-D FORWARD " + number)
+				}
+				if restore(); forward() != whole {
+					t.Fatalf("without the rules %s, %s left\n%s\nin place of\n%s", numbers, how, forward(), whole)
+				}
+			}
+		}
+	})
+}
+
 func TestBusyNeighbourCostsNoProgram(t *testing.T) {
 	inEachVariant(t, func(t *testing.T, s setup) {
 		log := s.wrap(t, "cat")

@@ -23,8 +23,12 @@ func (t *Tools) Commit(ctx context.Context, tables ...*Table) error {
 		removals = writes
 	}
 	for _, table := range tables {
+		insertions, err := t.insertions(ctx, table)
+		if err != nil {
+			return err
+		}
 		table.keepUsedByOthers()
-		table.appendWrites(writes)
+		table.appendWrites(writes, insertions)
 		table.appendRemovals(removals)
 		table.committed()
 	}
@@ -62,15 +66,15 @@ func (t *Tools) apply(ctx context.Context, s *script) error {
 	return err
 }
 
-func (t *Table) appendWrites(s *script) {
+func (t *Table) appendWrites(s *script, insertions []string) {
 	for _, c := range t.writes {
 		s.setChain(t.Name(), c.name, c.rules)
 	}
 	for _, name := range t.chainsToCreate {
 		s.command(t.Name(), "-N "+name+"\n")
 	}
-	for _, hook := range t.hooksToAdd {
-		s.command(t.Name(), "-I "+hook.Chain+string(hook.Rule))
+	for _, command := range insertions {
+		s.command(t.Name(), command)
 	}
 	for _, hook := range t.hooksToDelete {
 		s.command(t.Name(), "-D "+hook.Chain+string(hook.Rule))

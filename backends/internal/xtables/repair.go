@@ -118,7 +118,7 @@ func (t *Tools) damageIn(ctx context.Context, p *plan.Plan, w Written, table *Ta
 	}
 	s := t.auditOf(p, w, table, slices.DeleteFunc(slices.Clone(names), table.HasChain))
 	_, err = s.run(ctx)
-	// The claim's order is kept, since the last hook to be inserted ends up first.
+	// The claim's order is kept, as at a start.
 	hooks = slices.DeleteFunc(slices.Clone(table.hooks), func(h Hook) bool { return !slices.Contains(s.missing, h) })
 	return slices.Collect(maps.Keys(table.summariesOf(names))), hooks, err
 }

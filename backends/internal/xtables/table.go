@@ -29,8 +29,8 @@ func (c *Claim) owns(chain string) bool {
 	return slices.Contains(c.Chains, chain) || slices.ContainsFunc(c.Prefixes, func(p string) bool { return strings.HasPrefix(chain, p) })
 }
 
-// Hook is one rule in a chain that other programs use too. A missing hook is inserted at
-// the top, so the last of a list ends up first. The chain is created if need be.
+// Hook is one rule in a chain that other programs use too. Of a list of hooks, the last
+// comes first in the chain. The chain is created if need be.
 type Hook struct {
 	Chain string
 	Rule  Rules
