@@ -180,21 +180,32 @@ func (t *trial) measureMemory() error {
 	return nil
 }
 
-// measureRestart times a restart. It changes an endpoint while the proxy is stopped, since the old
-// rules serve the rest all along.
+// measureRestart takes the median of five restarts, or one if that is long.
 func (t *trial) measureRestart() error {
+	first, err := t.restart()
+	took := []time.Duration{first}
+	for err == nil && first < time.Second && len(took) < 5 {
+		time.Sleep(first) // for the rest of that start
+		var again time.Duration
+		again, err = t.restart()
+		took = append(took, again)
+	}
+	t.note(restart, quantile(took, 0.5), err)
+	return err
+}
+
+// restart changes an endpoint while the proxy is stopped, since the old rules serve the rest all along.
+func (t *trial) restart() (time.Duration, error) {
 	t.proxy.kill()
 	want, _, err := t.cluster.replace(0)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	started, err := t.launch()
 	if err != nil {
-		return err
+		return 0, err
 	}
-	took, err := t.awaitProbe(started, want)
-	t.note(restart, took, err)
-	return err
+	return t.awaitProbe(started, want)
 }
 
 // measureUDP has the node track many flows to the port of one probed Service, and

@@ -16,6 +16,9 @@ import (
 // together starts the proxies one by one, and calls measure while all run. It adds the figures to the results.
 func (r run) together(c *cluster, results []result, started []*trial, measure func([]*trial) error) error {
 	if len(results) == 0 {
+		if err := awaitFirstSyncs(started); err != nil {
+			return err
+		}
 		return measure(started)
 	}
 	r.cap = 10 * time.Minute // the first waits for all the others
@@ -28,20 +31,23 @@ func (r run) together(c *cluster, results []result, started []*trial, measure fu
 	return err
 }
 
-// measureWaiting takes the CPU over a whole sync period, first on a quiet node and then beside a neighbour.
-func measureWaiting(all []*trial) error {
-	first := all[0]
-	want, written, err := first.cluster.replace(0) // which waits for whatever follows a start
+// awaitFirstSyncs waits until a change has reached every proxy, and so for whatever follows a start. Upstream's
+// IPVS mode carries traffic long before it has filled its ipsets and written its iptables rules.
+func awaitFirstSyncs(all []*trial) error {
+	want, written, err := all[0].cluster.replace(0)
 	for _, t := range all {
 		err = cmp.Or(err, t.client.Do(func() error {
 			_, err := t.awaitProbe(written, want)
 			return err
 		}))
 	}
-	if err != nil {
-		return err
-	}
-	time.Sleep(2 * first.beat)
+	time.Sleep(2 * all[0].beat)
+	return err
+}
+
+// measureWaiting takes the CPU over a whole sync period, first on a quiet node and then beside a neighbour.
+func measureWaiting(all []*trial) error {
+	first := all[0]
 	period := 30 * first.beat
 	return cmp.Or(
 		noteCPU(all, idleCPU, func() error { return first.rest(period) }),

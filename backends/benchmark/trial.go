@@ -49,11 +49,18 @@ func (t *trial) steps() []step {
 	return steps
 }
 
-// trial makes a start of the headline cluster the median of several, each on an empty node: of
-// five if it is short, and otherwise of three.
+func (t *trial) onlyStart() []step { return t.steps()[:1] }
+
+// trial makes a start the median of several, each on an empty node: of five if it is short, and
+// otherwise, for the headline cluster, of three.
 func (r run) trial(c *cluster, p peer) (result, error) {
+	if c.shape.ipvs && !p.upstream { // the first start in the emulated machine also loads the modules
+		if warmUp, err := r.attempt(c, p, (*trial).onlyStart); err != nil {
+			return warmUp, err
+		}
+	}
 	whole, err := r.attempt(c, p, (*trial).steps)
-	if err != nil || !whole.started() || !c.shape.headline {
+	if err != nil || !whole.started() || (!c.shape.headline && whole.figures[start] >= 1) {
 		return whole, err
 	}
 	starts, wanted := []float64{whole.figures[start]}, 3
@@ -62,7 +69,7 @@ func (r run) trial(c *cluster, p peer) (result, error) {
 	}
 	for len(starts) < wanted && err == nil {
 		var again result
-		again, err = r.attempt(c, p, func(t *trial) []step { return t.steps()[:1] })
+		again, err = r.attempt(c, p, (*trial).onlyStart)
 		starts = append(starts, again.figures[start])
 	}
 	whole.figures[start] = quantile(starts, 0.5)
