@@ -170,10 +170,10 @@ func (b *batch) elements(kind, flags uint16, verb, set string, elements attribut
 
 // objectsIn returns how many elements and other objects ops[from:to] write.
 func (b *batch) objectsIn(from, to int) int {
-	switch {
-	case from == to:
+	switch from {
+	case to:
 		return 0
-	case from == 0:
+	case 0:
 		return b.objects[to-1]
 	}
 	return b.objects[to-1] - b.objects[from-1]
